@@ -1,0 +1,53 @@
+# The entry points. CMake does the building; docs/development.md describes each target.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+# Further arguments for ctest or the benchmark, as in: make test ARGS='-R clients'
+ARGS ?=
+CMAKE_FLAGS ?=
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all test test-interop test-asan test-tsan soak lint clean
+
+need = scripts/install-packages build $(1)
+# A directory keeps the generator that it was first configured with.
+generator = $$(test -e $(1)/CMakeCache.txt || ! command -v ninja >/dev/null || echo -GNinja)
+configure = cmake -S . -B $(1) $(call generator,$(1)) --log-level=WARNING $(2) $(CMAKE_FLAGS)
+compile = cmake --build $(1) -j $(JOBS) --target all $(2)
+check = cd $(1) && ctest -j $(JOBS) --output-on-failure --no-tests=error $(2) $(ARGS)
+
+all:
+	@$(call need)
+	@$(call configure,$(BUILD))
+	@$(call compile,$(BUILD))
+
+test:
+	@$(call need,test)
+	@$(call configure,$(BUILD))
+	@$(call compile,$(BUILD),tests)
+	@$(call check,$(BUILD),-LE 'interop|soak')
+
+test-interop:
+	@$(call need,test interop)
+	@$(call configure,$(BUILD))
+	@$(call compile,$(BUILD),tests)
+	@$(call check,$(BUILD),-L interop)
+
+soak:
+	@$(call need,test)
+	@$(call configure,$(BUILD))
+	@$(call compile,$(BUILD),tests)
+	@$(call check,$(BUILD),-L soak --verbose)
+
+test-asan: SANITIZE = address,undefined
+test-tsan: SANITIZE = thread
+test-asan test-tsan: test-%:
+	@$(call need,test)
+	@$(call configure,$(BUILD)/$*,-DSV_SANITIZE=$(SANITIZE))
+	@$(call compile,$(BUILD)/$*,tests)
+	@$(call check,$(BUILD)/$*,-L '^c$$' -LE 'interop|soak|no-$*')
+
+clean:
+	rm -rf $(BUILD)

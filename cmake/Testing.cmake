@@ -64,6 +64,19 @@ function(sv_device_test name)
     ${SV_ISOLATE} ${SV_COMMAND} run ${arg_OPTIONS} -- $<TARGET_FILE:${arg_PROGRAM}>)
 endfunction()
 
+# sv_scenario_test(NAME SOURCES file... [SHM_ONLY] [options of sv_device_test])
+#
+# A device test built on tests/support, with the log that expect_log() reads. It runs as NAME over
+# shared memory and, unless SHM_ONLY is given, as NAME_udp over UDP.
+function(sv_scenario_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 scenario SHM_ONLY "" "")
+  set(options ${scenario_UNPARSED_ARGUMENTS})
+  sv_device_test(${name} ${options} LIBRARIES test_support OPTIONS --log info)
+  if(NOT scenario_SHM_ONLY)
+    sv_device_test(${name}_udp PROGRAM ${name} ${options} OPTIONS --log info --no-shm)
+  endif()
+endfunction()
+
 # sv_script_test(NAME SCRIPT file [SHARED_NETWORK])
 #
 # An executable script, run in a network namespace of its own. SHARED_NETWORK leaves that out,

@@ -9,7 +9,7 @@ CMAKE_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all test test-interop test-asan test-tsan soak lint clean
+.PHONY: all demo test test-interop test-asan test-tsan soak lint bench install uninstall package clean
 
 need = scripts/install-packages build $(1)
 # A directory keeps the generator that it was first configured with.
@@ -17,11 +17,16 @@ generator = $$(test -e $(1)/CMakeCache.txt || ! command -v ninja >/dev/null || e
 configure = cmake -S . -B $(1) $(call generator,$(1)) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 compile = cmake --build $(1) -j $(JOBS) --target all $(2)
 check = cd $(1) && ctest -j $(JOBS) --output-on-failure --no-tests=error $(2) $(ARGS)
+rig = SV_BUILD_DIR=$(abspath $(BUILD)) PYTHONPATH=scripts PYTHONDONTWRITEBYTECODE=1
 
 all:
 	@$(call need)
 	@$(call configure,$(BUILD))
 	@$(call compile,$(BUILD))
+
+demo: all
+	@$(call need,demo)
+	@$(rig) scripts/isolate scripts/demo
 
 test:
 	@$(call need,test)
@@ -48,6 +53,17 @@ test-asan test-tsan: test-%:
 	@$(call configure,$(BUILD)/$*,-DSV_SANITIZE=$(SANITIZE))
 	@$(call compile,$(BUILD)/$*,tests)
 	@$(call check,$(BUILD)/$*,-L '^c$$' -LE 'interop|soak|no-$*')
+
+lint:
+	@$(call need,test lint)
+	@$(call configure,$(BUILD)/lint,-DSV_WERROR=ON -DSV_LTO=OFF)
+	@$(call compile,$(BUILD)/lint,tests benchmarks)
+	@scripts/lint $(BUILD)/lint $(ARGS)
+
+bench: all
+	@$(call need,bench)
+	@$(call compile,$(BUILD),benchmarks)
+	@$(rig) bench/run $(ARGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -17,7 +17,8 @@ function(sv_register_test name label)
   endif()
   set(labels ${label} ${arg_LABELS})
   set(environment SOFTVERBS=${SV_COMMAND} SV_SOURCE_DIR=${PROJECT_SOURCE_DIR}
-    SV_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=1)
+    SV_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts
+    PYTHONDONTWRITEBYTECODE=1)
   if(SV_SANITIZE)
     math(EXPR arg_TIMEOUT "${arg_TIMEOUT} * 3")
     list(APPEND environment

@@ -1,0 +1,12 @@
+# The programs that bench/run starts beside perftest and UCX. They use only public interfaces.
+
+add_library(bench_measure STATIC measure.c)
+
+add_executable(floors floors.c)
+target_link_libraries(floors PRIVATE bench_measure Threads::Threads)
+
+add_executable(scale scale.c connection.c allocations.c)
+target_link_libraries(scale PRIVATE bench_measure sv::ibverbs)
+
+add_executable(cm_rate cm_rate.c)
+target_link_libraries(cm_rate PRIVATE bench_measure sv::rdmacm sv::ibverbs)

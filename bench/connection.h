@@ -1,0 +1,34 @@
+/* RC queue pairs between forked processes, with just enough traffic for the scale benchmarks. */
+#ifndef BENCH_CONNECTION_H
+#define BENCH_CONNECTION_H
+
+#include <infiniband/verbs.h>
+#include <sys/types.h>
+
+/* One process's share of the device. All of its QPs use one CQ and one message buffer. */
+struct node {
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+	struct ibv_mr *mr;
+	union ibv_gid gid;
+	uint64_t message;
+};
+
+/* A child process that echoes messages, and the parent's QP to it. */
+struct peer {
+	pid_t pid;
+	int control;
+	struct ibv_qp *qp;
+};
+
+void node_open(struct node *node);
+struct ibv_qp *node_create_qp(struct node *node, uint32_t depth);
+void node_connect_qp(struct node *node, struct ibv_qp *qp, uint32_t remote_qpn);
+
+/* Forks a peer that echoes the given number of messages, and then sleeps until it is stopped. */
+void peer_start(struct peer *peer, struct node *node, size_t echoes);
+void peer_round_trip(struct peer *peer, struct node *node);
+void peer_stop(struct peer *peer);
+
+#endif

@@ -1,0 +1,135 @@
+"""The table of benchmarks: what is measured, beside which peer, and the goal."""
+
+from dataclasses import dataclass
+
+from places import guest_kernel_device, guest_softverbs, one_host, veth
+from probes import (UCX_SHARED_MEMORY, UCX_TCP, Probe, crowded_latency, floor, perftest_bandwidth,
+                    perftest_latency, perftest_rate, program, system_calls, ucx_bandwidth,
+                    ucx_latency, ucx_rate)
+
+KIB = 1 << 10
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Row:
+    """With a peer, the goal bounds the ratio of the two figures; without, the figure itself."""
+    name: str
+    title: str
+    unit: str
+    probe: Probe
+    peer_title: str = ""
+    peer: Probe | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    # A count, or a figure with little noise, is taken once.
+    once: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    title: str
+    rows: list[Row]
+
+
+JUMBO, STANDARD, LOSSY = veth(9000), veth(1500), veth(9000, loss_percent=1)
+
+SEND_LATENCY = perftest_latency(one_host, "ib_send_lat", 8, 200_000)
+SEND_RATE = perftest_rate(one_host, "ib_send_bw", 8, 4_000_000)
+UCX_BANDWIDTH = ucx_bandwidth(one_host, UCX_SHARED_MEMORY, "-t tag_bw", MIB, 5000)
+UCX_GET_LATENCY = ucx_latency(one_host, [], "-t get -x cma -d memory -D zcopy", 8, 100_000)
+
+HOST = Group("host", "One host, beside UCX over shared memory", [
+    Row("send_lat", "ib_send_lat, 8 B", "us", SEND_LATENCY,
+        "tag_lat", ucx_latency(one_host, UCX_SHARED_MEMORY, "-t tag_lat", 8, 500_000),
+        at_most=1.25),
+    Row("send_rate", "ib_send_bw, 8 B", "M/s", SEND_RATE,
+        "tag_bw", ucx_rate(one_host, UCX_SHARED_MEMORY, "-t tag_bw", 8, 4_000_000), at_least=0.7),
+    *(Row(f"{verb}_bw", f"ib_{verb}_bw, 1 MiB", "GB/s",
+          perftest_bandwidth(one_host, f"ib_{verb}_bw", MIB, 5000),
+          "tag_bw", UCX_BANDWIDTH, at_least=1.5) for verb in ("send", "write", "read")),
+    *(Row(f"{verb}_lat", f"ib_{verb}_lat, 8 B", "us",
+          perftest_latency(one_host, f"ib_{verb}_lat", 8, 20_000),
+          "cma get", UCX_GET_LATENCY, at_most=1.0) for verb in ("read", "write")),
+])
+
+NETWORK = Group("network", "A veth pair with MTU 9000, beside UCX over TCP", [
+    Row("net_send_lat", "ib_send_lat, 8 B", "us", perftest_latency(JUMBO, "ib_send_lat", 8, 30_000),
+        "tag_lat", ucx_latency(JUMBO, UCX_TCP, "-t tag_lat", 8, 30_000), at_most=1.5),
+    Row("net_write_lat", "ib_write_lat, 8 B", "us",
+        perftest_latency(JUMBO, "ib_write_lat", 8, 10_000),
+        "ucp_put_lat", ucx_latency(JUMBO, UCX_TCP, "-t ucp_put_lat", 8, 10_000), at_most=1.0),
+    Row("net_write_bw", "ib_write_bw, 64 KiB", "GB/s",
+        perftest_bandwidth(JUMBO, "ib_write_bw", 64 * KIB, 30_000),
+        "tag_bw", ucx_bandwidth(JUMBO, UCX_TCP, "-t tag_bw", 64 * KIB, 30_000), at_least=1.2),
+])
+
+SCALE = Group("scale", "Scale, on one host", [
+    Row("many_qps", "ib_send_bw, 8 B, 1,000 QPs", "M/s",
+        perftest_rate(one_host, "ib_send_bw --qp=1000", 8, 4000), "1 QP", SEND_RATE, at_least=0.7),
+    Row("idle_peers", "latency, 60 idle peers", "us", program("scale latency 60", "median_us"),
+        "none", program("scale latency 0", "median_us"), at_most=1.5),
+    Row("qp_setup", "connect 10,000 QPs", "ms", program("scale connect 10000", "milliseconds"),
+        "1,000", program("scale connect 1000", "milliseconds"), at_most=12),
+    Row("registration", "register, 100,000 regions", "us",
+        program("scale register 100000", "microseconds"),
+        "none", program("scale register 0", "microseconds"), at_most=1.25),
+    Row("qp_memory", "idle QP, depth 1", "B", program("scale footprint 1", "bytes"),
+        at_most=2 * KIB, once=True),
+    Row("deep_qp_memory", "idle QP, depth 4,096", "B", program("scale footprint 4096", "bytes"),
+        at_most=2 * KIB, once=True),
+    Row("allocations", "allocations in 100,000 round trips", "",
+        program("scale allocations 100000", "allocations"), at_most=0, once=True),
+    Row("system_calls", "system calls per round trip", "", system_calls(1_000_000),
+        at_most=0.001, once=True),
+    Row("crowded", "mean latency, 4 spinners on 2 cores", "us", crowded_latency(200_000)),
+    Row("idle_cpu", "an idle connected process", "% CPU", program("scale idle 2", "cpu_percent"),
+        at_most=1, once=True),
+])
+
+CM = Group("cm", "The connection manager, on one host", [
+    Row("cm_rate", "connect and disconnect", "/s", program("cm_rate 3000", "per_second"),
+        at_least=2000),
+    Row("cm_descriptors", "descriptors gained in 10,000 cycles", "",
+        program("cm_rate 10000", "descriptors"), at_most=0, once=True),
+    # No allocation is smaller than 16 bytes, so less than that a cycle is no leak of one.
+    Row("cm_memory", "memory gained per cycle", "B", program("cm_rate 10000", "bytes_per_cycle"),
+        at_most=15, once=True),
+])
+
+CONTEXT = Group("context", "Other conditions, and UCX's fastest raw transports", [
+    Row("tuned_lat", "ib_send_lat, 8 B", "us", SEND_LATENCY,
+        "posix am_lat", ucx_latency(one_host, [], "-t am_lat -x posix -d memory", 8, 500_000)),
+    Row("tuned_rate", "ib_send_bw, 8 B", "M/s", SEND_RATE,
+        "posix am_bw", ucx_rate(one_host, [], "-t am_bw -x posix -d memory", 8, 4_000_000)),
+    Row("tuned_bw", "ib_write_bw, 1 MiB", "GB/s",
+        perftest_bandwidth(one_host, "ib_write_bw", MIB, 5000),
+        "cma put_bw",
+        ucx_bandwidth(one_host, [], "-t put_bw -x cma -d memory -D zcopy", MIB, 5000)),
+    Row("mtu1500_bw", "ib_write_bw, 64 KiB, MTU 1500", "GB/s",
+        perftest_bandwidth(STANDARD, "ib_write_bw", 64 * KIB, 15_000),
+        "TCP tag_bw", ucx_bandwidth(STANDARD, UCX_TCP, "-t tag_bw", 64 * KIB, 15_000)),
+    Row("lossy_bw", "ib_write_bw, 64 KiB, 1% loss", "GB/s",
+        perftest_bandwidth(LOSSY, "ib_write_bw", 64 * KIB, 2000),
+        "TCP tag_bw", ucx_bandwidth(LOSSY, UCX_TCP, "-t tag_bw", 64 * KIB, 2000)),
+])
+
+FLOORS = Group("floors", "The machine's floors, with no protocol", [
+    Row("hop", "a cache line between cores", "us", floor("hop", "microseconds")),
+    Row("ring", "two copies through a ring", "GB/s", floor("ring", "gigabytes_per_second")),
+    Row("udp_lat", "UDP over veth, 8 B", "us", floor("udp-latency", "median_us", JUMBO)),
+    Row("udp_bw", "UDP over veth, 4 KiB in trains", "GB/s",
+        floor("udp-stream", "gigabytes_per_second", JUMBO)),
+])
+
+GUEST = Group("guest", "Inside a QEMU guest, emulated unless the host has KVM, beside Soft-RoCE", [
+    Row("guest_send_lat", "ib_send_lat, 8 B", "us",
+        perftest_latency(guest_softverbs, "ib_send_lat", 8, 2000),
+        "rxe", perftest_latency(guest_kernel_device, "ib_send_lat", 8, 2000), at_most=0.2),
+    Row("guest_write_bw", "ib_write_bw, 64 KiB", "GB/s",
+        perftest_bandwidth(guest_softverbs, "ib_write_bw", 64 * KIB, 5000),
+        "rxe", perftest_bandwidth(guest_kernel_device, "ib_write_bw", 64 * KIB, 300), at_least=10),
+])
+
+GROUPS = [HOST, NETWORK, SCALE, CM, CONTEXT, FLOORS, GUEST]

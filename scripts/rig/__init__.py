@@ -1,0 +1,1 @@
+"""What the tests and benchmarks share to run real programs: processes, and hosts to put them on."""

@@ -1,0 +1,64 @@
+/*
+ * Descriptor calls that are safe inside a host program.
+ *
+ * libc's wrappers are cancellation points, and a thread cancelled inside a verb would die holding
+ * the engine's lock. These go straight to the kernel, which also keeps them clear of libc hooks.
+ */
+#ifndef SV_BASE_DESCRIPTOR_H
+#define SV_BASE_DESCRIPTOR_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static inline ssize_t sv_fd_read(int fd, void *buffer, size_t size)
+{
+	return syscall(SYS_read, fd, buffer, size);
+}
+
+static inline ssize_t sv_fd_write(int fd, const void *buffer, size_t size)
+{
+	return syscall(SYS_write, fd, buffer, size);
+}
+
+/* Never blocks and never raises SIGPIPE. */
+static inline ssize_t sv_fd_send(int fd, const void *buffer, size_t size)
+{
+	return syscall(SYS_sendto, fd, buffer, size, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+}
+
+/* Never blocks. */
+static inline ssize_t sv_fd_receive(int fd, void *buffer, size_t size)
+{
+	return syscall(SYS_recvfrom, fd, buffer, size, MSG_DONTWAIT, NULL, NULL);
+}
+
+/* Closes *fd if it is open, marks it closed and keeps errno. */
+static inline void sv_fd_close(int *fd)
+{
+	int saved = errno;
+
+	if (*fd >= 0)
+		syscall(SYS_close, *fd);
+	*fd = -1;
+	errno = saved;
+}
+
+/*
+ * Takes the result of a call that makes a descriptor. If the program has closed a standard stream
+ * and we were given its number, moves away, so that the program's output never lands in ours.
+ */
+static inline int sv_fd_own(int fd)
+{
+	if (fd < 0 || fd > STDERR_FILENO)
+		return fd;
+
+	int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	sv_fd_close(&fd);
+	return moved;
+}
+
+#endif

@@ -1,0 +1,191 @@
+#include "base/guard.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/compiler.h"
+#include "base/copy.h"
+
+/* Signal dispositions belong to the process, so this state cannot live in a device. */
+static _Thread_local sigjmp_buf *volatile landing __attribute__((tls_model("initial-exec")));
+static struct sigaction previous_segv;
+static struct sigaction previous_bus;
+static pthread_once_t installed = PTHREAD_ONCE_INIT;
+
+/* Opens a guarded stretch of the calling function, which returns false from here on a fault. */
+#define GUARD_BEGIN()           \
+	sigjmp_buf here;        \
+	if (sigsetjmp(here, 0)) \
+		return false;   \
+	landing = &here;        \
+	atomic_signal_fence(memory_order_seq_cst)
+
+static SV_INLINE bool guard_end(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	landing = NULL;
+	return true;
+}
+
+static bool sent_by_a_process(const siginfo_t *info)
+{
+	return info->si_code <= 0;
+}
+
+/* Does what the kernel would have done had our handler not been there. */
+static void chain(int number, siginfo_t *info, void *context)
+{
+	struct sigaction *previous = number == SIGSEGV ? &previous_segv : &previous_bus;
+	struct sigaction action = *previous;
+
+	if (action.sa_handler == SIG_IGN && sent_by_a_process(info))
+		return;
+	if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+		/* A real fault repeats on return, and then leaves its core where it happened. */
+		sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+		if (sent_by_a_process(info))
+			(void)raise(number);
+		return;
+	}
+	if (action.sa_flags & SA_RESETHAND)
+		previous->sa_handler = SIG_DFL;
+	if (!(action.sa_flags & SA_NODEFER))
+		sigaddset(&action.sa_mask, number);
+	pthread_sigmask(SIG_BLOCK, &action.sa_mask, NULL);
+	if (action.sa_flags & SA_SIGINFO)
+		action.sa_sigaction(number, info, context);
+	else
+		action.sa_handler(number);
+}
+
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+	sigjmp_buf *target = landing;
+
+	if (!target || sent_by_a_process(info)) {
+		chain(number, info, context);
+		return;
+	}
+	landing = NULL;
+	/* SA_NODEFER left the mask alone, unless a sanitizer's wrapper changed it. */
+	pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
+	siglongjmp(*target, 1);
+}
+
+static void install(void)
+{
+	struct sigaction action = {
+		.sa_sigaction = on_fault,
+		.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART,
+	};
+
+	sigaction(SIGSEGV, &action, &previous_segv);
+	sigaction(SIGBUS, &action, &previous_bus);
+}
+
+void sv_guard_install(void)
+{
+	pthread_once(&installed, install);
+}
+
+bool sv_guard_run(void (*body)(void *argument), void *argument)
+{
+	GUARD_BEGIN();
+	body(argument);
+	return guard_end();
+}
+
+static SV_NOINLINE void gather(uint8_t *to, const struct iovec *from, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; to += from[i++].iov_len) {
+		if (sv_unlikely(from[i].iov_base == SV_IOV_VOID))
+			memset(to, 0, from[i].iov_len);
+		else
+			sv_copy(to, from[i].iov_base, from[i].iov_len);
+	}
+}
+
+bool sv_guard_gather(void *to, const struct iovec *from, unsigned int count)
+{
+	GUARD_BEGIN();
+	gather(to, from, count);
+	return guard_end();
+}
+
+static SV_NOINLINE void scatter(const struct iovec *to, unsigned int count, const uint8_t *from)
+{
+	for (unsigned int i = 0; i < count; from += to[i++].iov_len)
+		if (sv_likely(to[i].iov_base != SV_IOV_VOID))
+			sv_copy(to[i].iov_base, from, to[i].iov_len);
+}
+
+bool sv_guard_scatter(const struct iovec *to, unsigned int count, const void *from)
+{
+	GUARD_BEGIN();
+	scatter(to, count, from);
+	return guard_end();
+}
+
+#define STORE_RELEASE(type, to, from)                                                              \
+	do {                                                                                       \
+		type value;                                                                        \
+		memcpy(&value, from, sizeof(value));                                               \
+		atomic_store_explicit((_Atomic(type) *)(void *)(to), value, memory_order_release); \
+	} while (0)
+
+/* Stores the widest aligned unit that fits, and returns its size. */
+static size_t store_unit(uint8_t *to, const uint8_t *from, size_t size)
+{
+	if (size >= 8 && (uintptr_t)to % 8 == 0) {
+		STORE_RELEASE(uint64_t, to, from);
+		return 8;
+	}
+	if (size >= 4 && (uintptr_t)to % 4 == 0) {
+		STORE_RELEASE(uint32_t, to, from);
+		return 4;
+	}
+	if (size >= 2 && (uintptr_t)to % 2 == 0) {
+		STORE_RELEASE(uint16_t, to, from);
+		return 2;
+	}
+	STORE_RELEASE(uint8_t, to, from);
+	return 1;
+}
+
+static SV_NOINLINE void write_in_order(uint8_t *to, const uint8_t *from, size_t size,
+				       size_t ordered)
+{
+	size_t done = size - SV_MIN(size, ordered);
+
+	/* The plain copy must not end inside a word, which a poller would then see torn. */
+	done -= SV_MIN(done, (uintptr_t)(to + done) % 8);
+	if (done)
+		memcpy(to, from, done);
+	while (done < size)
+		done += store_unit(to + done, from + done, size - done);
+}
+
+bool sv_guard_write(void *to, const void *from, size_t size, size_t ordered)
+{
+	GUARD_BEGIN();
+	write_in_order(to, from, size, ordered);
+	return guard_end();
+}
+
+bool sv_guard_fetch_add(void *word, uint64_t add, uint64_t *original)
+{
+	GUARD_BEGIN();
+	*original = atomic_fetch_add((_Atomic uint64_t *)word, add);
+	return guard_end();
+}
+
+bool sv_guard_compare_swap(void *word, uint64_t compare, uint64_t swap, uint64_t *original)
+{
+	GUARD_BEGIN();
+	*original = compare;
+	atomic_compare_exchange_strong((_Atomic uint64_t *)word, original, swap);
+	return guard_end();
+}

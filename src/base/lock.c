@@ -1,0 +1,54 @@
+#include "base/lock.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum {
+	SPINS = 200
+};
+/* Bounds the delay from a missed wake-up. */
+#define NAP (200 * SV_MICROSECOND)
+
+static bool spin(struct sv_lock *lock)
+{
+	for (int i = 0; i < SPINS; i++) {
+		if (!atomic_load_explicit(&lock->held, memory_order_relaxed) && sv_lock_try(lock))
+			return true;
+		sv_cpu_relax();
+	}
+	return false;
+}
+
+static void nap(struct sv_lock *lock)
+{
+	struct timespec length = sv_timespec(NAP);
+	int saved = errno;
+
+	atomic_store(&lock->sleepers, 1);
+	syscall(SYS_futex, &lock->held, FUTEX_WAIT_PRIVATE, 1, &length, NULL, 0);
+	errno = saved;
+}
+
+SV_NOINLINE bool sv_lock_until(struct sv_lock *lock, uint64_t deadline)
+{
+	bool taken;
+
+	atomic_fetch_add(&lock->waiters, 1);
+	while (!(taken = spin(lock)) && (deadline == SV_NEVER || sv_now() < deadline))
+		nap(lock);
+	atomic_fetch_sub(&lock->waiters, 1);
+	return taken;
+}
+
+SV_COLD void sv_lock_wake(struct sv_lock *lock)
+{
+	int saved = errno;
+
+	atomic_store(&lock->sleepers, 0);
+	syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+	errno = saved;
+}

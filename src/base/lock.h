@@ -1,0 +1,60 @@
+/*
+ * A mutex whose release is a plain store.
+ *
+ * An atomic release would stall until the packet just written had reached the other core. The
+ * price is that a wake-up can be missed, so a waiter sleeps only briefly before it looks again.
+ */
+#ifndef SV_BASE_LOCK_H
+#define SV_BASE_LOCK_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/compiler.h"
+
+/* All zeroes is an open lock. */
+struct sv_lock {
+	_Atomic uint32_t held;
+	_Atomic uint32_t waiters;
+	_Atomic uint32_t sleepers;
+};
+
+/* A program built with ThreadSanitizer must be told of the order that this lock gives. */
+void __tsan_acquire(void *address) __attribute__((weak, visibility("default"))); /* NOLINT */
+void __tsan_release(void *address) __attribute__((weak, visibility("default"))); /* NOLINT */
+
+/* Waits for the lock until `deadline` (see base/clock.h); false if that passed. */
+bool sv_lock_until(struct sv_lock *lock, uint64_t deadline);
+void sv_lock_wake(struct sv_lock *lock);
+
+static inline bool sv_lock_try(struct sv_lock *lock)
+{
+	if (atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
+		return false;
+	if (sv_unlikely(__tsan_acquire))
+		__tsan_acquire(lock);
+	return true;
+}
+
+static inline void sv_lock(struct sv_lock *lock)
+{
+	if (sv_unlikely(!sv_lock_try(lock)))
+		sv_lock_until(lock, UINT64_MAX);
+}
+
+static inline void sv_unlock(struct sv_lock *lock)
+{
+	if (sv_unlikely(__tsan_release))
+		__tsan_release(lock);
+	atomic_store_explicit(&lock->held, 0, memory_order_release);
+	if (sv_unlikely(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
+		sv_lock_wake(lock);
+}
+
+static inline bool sv_lock_is_wanted(const struct sv_lock *lock)
+{
+	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,65 @@
+/* One device's objects, port and counters: passive data, all guarded by the engine's lock. */
+#ifndef SV_DEVICE_DEVICE_H
+#define SV_DEVICE_DEVICE_H
+
+#include <infiniband/verbs.h>
+#include <stdint.h>
+
+#include "base/list.h"
+#include "base/random.h"
+#include "base/table.h"
+#include "base/timer.h"
+#include "config/config.h"
+#include "device/object.h"
+#include "explain/counter.h"
+#include "explain/log.h"
+#include "host/port.h"
+
+#define SV_PORT_NUMBER 1
+
+struct sv_device {
+	struct sv_list ready;  /* QPs with something to transmit, served in turn. */
+	struct sv_list acking; /* QPs that owe an ACK when the current batch of packets ends. */
+	struct sv_timers timers;
+
+	struct sv_table qps;	 /* struct sv_qp, by number. */
+	struct sv_table keys;	 /* struct sv_key, by the key's top 24 bits. */
+	struct sv_table srqs;	 /* XRC SRQs, by number. */
+	struct sv_table objects; /* struct sv_object, by handle. */
+	uint32_t object_counts[SV_OBJECT_TYPE_COUNT];
+	uint32_t last_handle;
+	uint16_t last_qp_index;
+	uint16_t last_srq_index;
+
+	uint32_t armed_cqs;
+	uint8_t slot; /* 0 until the engine has started. */
+	uint64_t counters[SV_COUNTER_COUNT];
+
+	struct sv_list files;  /* struct sv_file */
+	struct sv_list groups; /* struct sv_group */
+	uint32_t attachments;  /* Of QPs to multicast groups. */
+	uint64_t device_memory_used;
+
+	struct sv_random random;
+	struct sv_port port;
+	struct sv_log log;
+	struct sv_config config; /* Never changes, so it needs no lock. */
+};
+
+/* Leaves the port empty. */
+void sv_device_init(struct sv_device *device, const struct sv_config *config);
+
+/* Reports an event of the port or the whole device to every context. */
+void sv_device_announce(struct sv_device *device, enum ibv_event_type type);
+
+static inline void sv_count(struct sv_device *device, enum sv_counter counter)
+{
+	device->counters[counter]++;
+}
+
+static inline bool sv_device_is_roce(const struct sv_device *device)
+{
+	return device->config.port.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+#endif

@@ -1,0 +1,60 @@
+/* What every verbs object has: a handle, an owner and a count of the objects that depend on it. */
+#ifndef SV_DEVICE_OBJECT_H
+#define SV_DEVICE_OBJECT_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/list.h"
+#include "device/event.h"
+
+struct sv_device;
+
+/* Each depends only on later ones, so a closing context destroys them in this order. */
+enum sv_object_type {
+	SV_OBJECT_AH,
+	SV_OBJECT_QP,
+	SV_OBJECT_MW,
+	SV_OBJECT_SRQ,
+	SV_OBJECT_MR,
+	SV_OBJECT_CQ,
+	SV_OBJECT_CHANNEL,
+	SV_OBJECT_DM,
+	SV_OBJECT_XRCD,
+	SV_OBJECT_PARENT_DOMAIN,
+	SV_OBJECT_TD,
+	SV_OBJECT_PD,
+	SV_OBJECT_TYPE_COUNT,
+};
+
+/* One opening of the device, shared by the contexts imported from it: the scope of handles. */
+struct sv_file {
+	struct sv_list node;
+	struct sv_device *device;
+	struct sv_list objects[SV_OBJECT_TYPE_COUNT];
+	struct sv_event_queue events;
+	unsigned int contexts;
+	dev_t descriptor_device; /* These two identify cmd_fd and its duplicates. */
+	ino_t descriptor_inode;
+};
+
+struct sv_object {
+	struct sv_list node;
+	struct sv_file *file;
+	uint32_t handle;
+	uint32_t users;
+	enum sv_object_type type;
+};
+
+/* Such as "QP". */
+const char *sv_object_type_name(enum sv_object_type type);
+
+/* Gives an object its handle, or refuses the verb: over the device's limit, or out of memory. */
+int sv_object_add(struct sv_file *file, struct sv_object *object, enum sv_object_type type);
+void sv_object_remove(struct sv_object *object);
+
+/* NULL unless the file has an object of that type under the handle. */
+struct sv_object *sv_object_find(const struct sv_file *file, enum sv_object_type type,
+				 uint32_t handle);
+
+#endif

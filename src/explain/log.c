@@ -1,0 +1,162 @@
+#include "explain/log.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/descriptor.h"
+
+enum {
+	LINE_SIZE = 1024,
+	RATION_LINES = 5,
+	RATION_SECONDS = 10
+};
+
+/* A closed pipe or a file size limit must not kill the program with a signal meant for us. */
+static void write_without_signals(int fd, const char *line, size_t size)
+{
+	sigset_t ours;
+	sigset_t saved;
+	sigset_t pending;
+
+	sigemptyset(&ours);
+	sigaddset(&ours, SIGPIPE);
+	sigaddset(&ours, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &ours, &saved);
+	sigpending(&pending);
+	if (sv_fd_write(fd, line, size) < 0 && (errno == EPIPE || errno == EFBIG)) {
+		int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+
+		sigemptyset(&ours);
+		sigaddset(&ours, raised);
+		if (!sigismember(&pending, raised))
+			sigtimedwait(&ours, NULL, &(struct timespec){ 0 });
+	}
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+/* The file is opened for each line, so the program can never close or reuse our descriptor. */
+static void write_line(const struct sv_log *log, const char *line, size_t size)
+{
+	int fd = -1;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (log->file && log->file[0])
+		fd = (int)syscall(SYS_openat, AT_FDCWD, log->file,
+				  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+	write_without_signals(fd >= 0 ? fd : STDERR_FILENO, line, size);
+	sv_fd_close(&fd);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static void emit(const struct sv_log *log, const char *text)
+{
+	char line[LINE_SIZE + 16] = "softverbs: ";
+	size_t size = strlen(line);
+	int saved = errno;
+
+	for (; *text && size < LINE_SIZE; text++) {
+		unsigned char byte = (unsigned char)*text;
+
+		if (byte < ' ' || byte == 0x7f)
+			size += (size_t)snprintf(line + size, sizeof(line) - size, "\\x%02x", byte);
+		else
+			line[size++] = *text;
+	}
+	line[size++] = '\n';
+	write_line(log, line, size);
+	errno = saved;
+}
+
+SV_COLD void sv_log(const struct sv_log *log, enum sv_log_level level, const char *format, ...)
+{
+	char text[LINE_SIZE];
+	va_list arguments;
+
+	if (!sv_log_wants(log, level))
+		return;
+	va_start(arguments, format);
+	(void)vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	emit(log, text);
+}
+
+/* Counts a line against its cause's ration, and returns how many this period has seen. */
+static uint32_t count_line(struct sv_log *log, enum sv_cause cause)
+{
+	struct sv_log_ration *ration = &log->rations[cause % SV_CAUSE_LIMIT];
+	uint32_t now = (uint32_t)(sv_clock_read(CLOCK_MONOTONIC_COARSE) / SV_SECOND);
+
+	if (sv_log_wants(log, SV_LOG_INFO))
+		return 1;
+	if (!ration->lines || now - ration->period >= RATION_SECONDS)
+		*ration = (struct sv_log_ration){ .period = now };
+	return ++ration->lines;
+}
+
+__attribute__((format(printf, 5, 0))) static int explain(struct sv_log *log,
+							 enum sv_log_level level,
+							 enum sv_cause cause, const char *subject,
+							 const char *format, va_list arguments)
+{
+	const struct sv_cause_info *info = sv_cause_info(cause);
+	char text[LINE_SIZE / 2];
+	uint32_t lines;
+
+	if (!sv_log_wants(log, level) || (lines = count_line(log, cause)) > RATION_LINES)
+		return info->error;
+	(void)vsnprintf(text, sizeof(text), format, arguments);
+	sv_log(log, level, "%s%s%s%s%s [%s]%s", subject ? subject : "", subject ? ": " : "", text,
+	       info->fix[0] ? "; " : "", info->fix, info->name,
+	       lines == RATION_LINES ? " (more like this are held back; --log info shows all)"
+				     : "");
+	return info->error;
+}
+
+SV_COLD int sv_explain(struct sv_log *log, enum sv_log_level level, enum sv_cause cause,
+		       const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	int error = explain(log, level, cause, NULL, format, arguments);
+
+	va_end(arguments);
+	return error;
+}
+
+SV_COLD int sv_refuse_at(struct sv_log *log, enum sv_log_level level, enum sv_cause cause,
+			 const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	int error = explain(log, level, cause, log->verb, format, arguments);
+
+	va_end(arguments);
+	return error;
+}
+
+SV_COLD int sv_refuse_system(struct sv_log *log, int error, const char *what)
+{
+	char buffer[64];
+
+	sv_refuse_at(log, SV_LOG_WARN, error == ENOMEM ? SV_CAUSE_NO_MEMORY : SV_CAUSE_SYSTEM,
+		     "cannot %s: %s%s", what, strerror_r(error, buffer, sizeof(buffer)),
+		     error == EMFILE ? "; raise ulimit -n" : "");
+	return error > 0 ? error : EIO;
+}
+
+SV_COLD void sv_reason_set(struct sv_reason *reason, enum sv_cause cause, const char *format, ...)
+{
+	va_list arguments;
+
+	reason->cause = cause;
+	va_start(arguments, format);
+	(void)vsnprintf(reason->text, sizeof(reason->text), format, arguments);
+	va_end(arguments);
+}

@@ -1,0 +1,32 @@
+/* The device's one port as this host shapes it: its interface, addresses, state and MTU. */
+#ifndef SV_HOST_PORT_H
+#define SV_HOST_PORT_H
+
+#include "config/config.h"
+
+struct sv_gid_entry {
+	union ibv_gid gid;
+	bool valid;
+};
+
+struct sv_port {
+	char netdev[IF_NAMESIZE];
+	uint32_t ifindex;
+	bool active;
+	enum ibv_mtu active_mtu;
+	__be64 guid; /* Never zero; the same for every process of one host. */
+	/* At least one entry is always empty. */
+	struct sv_gid_entry gids[SV_MAX_GIDS];
+};
+
+/*
+ * Reads the host's interfaces. `port` is all zeroes, or an earlier reading: an address that is
+ * still there then keeps its index. False, with the reason, if the settings name no such interface
+ * or address.
+ */
+bool sv_port_read(struct sv_port *port, const struct sv_config *config, struct sv_reason *reason);
+
+/* The index of a GID in the table, or -1. */
+int sv_port_find_gid(const struct sv_port *port, const union ibv_gid *gid);
+
+#endif

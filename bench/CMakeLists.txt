@@ -10,3 +10,6 @@ target_link_libraries(scale PRIVATE bench_measure sv::ibverbs)
 
 add_executable(cm_rate cm_rate.c)
 target_link_libraries(cm_rate PRIVATE bench_measure sv::rdmacm sv::ibverbs)
+
+add_executable(endpoint_pingpong endpoint_pingpong.c)
+target_link_libraries(endpoint_pingpong PRIVATE bench_measure sv::endpoint)

@@ -1,6 +1,6 @@
 # The harness for tests between processes. Link `test_support` and start with support/peers.h.
 
-add_library(test_support STATIC expect.c peers.c side.c supervisor.c)
+add_library(test_support STATIC expect.c pair.c peers.c side.c supervisor.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test_support PUBLIC sv::cmocka sv::ibverbs Threads::Threads)
 

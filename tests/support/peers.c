@@ -45,7 +45,10 @@ void stage_play(struct stage *stage, const struct scenario *scenario, int rank, 
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	setrlimit(RLIMIT_CORE, &no_core);
 
-	scenario->play(rank);
+	if (scenario->play)
+		scenario->play(rank);
+	else
+		scenario->play_alone();
 
 	barrier();
 	while (self.deferred_count) {
@@ -243,6 +246,12 @@ void peer_leave(void)
 {
 	peer_at(self.rank)->left = true;
 	exit(EXIT_SUCCESS);
+}
+
+void peer_vanish(void)
+{
+	peer_at(self.rank)->left = true;
+	_exit(EXIT_SUCCESS);
 }
 
 void peer_await_kill(void)

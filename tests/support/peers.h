@@ -44,6 +44,7 @@
 struct scenario {
 	const char *name;
 	void (*play)(int rank);
+	void (*play_alone)(void); /* instead of play, where one process is enough */
 	int peers;
 	int param;	/* read back with scenario_param() */
 	int watchdog_s; /* 0 for the default, two minutes */
@@ -56,6 +57,15 @@ struct scenario {
 #define SCENARIO_WITH(function, count, value)                                       \
 	{                                                                           \
 		.name = #function "/" #value, .play = (function), .peers = (count), \
+		.param = (value)                                                    \
+	}
+#define SOLO(function)                                                  \
+	{                                                               \
+		.name = #function, .play_alone = (function), .peers = 1 \
+	}
+#define SOLO_WITH(function, value)                                                  \
+	{                                                                           \
+		.name = #function "/" #value, .play_alone = (function), .peers = 1, \
 		.param = (value)                                                    \
 	}
 #define RUN_SCENARIOS(table, argc, argv) run_scenarios(table, COUNT_OF(table), argc, argv)
@@ -94,6 +104,8 @@ void peer_continue(int rank);
 
 /* Calls exit(0) at once, with no barrier and no clean-up. */
 _Noreturn void peer_leave(void);
+/* The same with _exit(0), so that no exit handler runs either. */
+_Noreturn void peer_vanish(void);
 /* Does nothing until another peer calls peer_kill(). */
 _Noreturn void peer_await_kill(void);
 void peer_await_exit(int rank);

@@ -73,23 +73,30 @@ static void create_srq(struct side *side)
 	side->srq = must(ibv_create_srq(side->pd, &init));
 }
 
-static void create_xrc_srq(struct side *side)
+static struct ibv_xrcd *open_anonymous_domain(struct ibv_context *context)
 {
-	struct ibv_xrcd_init_attr domain = {
+	struct ibv_xrcd_init_attr init = {
 		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
 		.fd = -1,
 		.oflags = O_CREAT,
 	};
+
+	return must(ibv_open_xrcd(context, &init));
+}
+
+static void create_xrc_srq(struct side *side, struct ibv_xrcd *xrcd)
+{
 	struct ibv_srq_init_attr_ex init = {
 		.attr = { .max_wr = side->options.depth, .max_sge = SIDE_MAX_SGE },
 		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
 			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
 		.srq_type = IBV_SRQT_XRC,
 		.pd = side->pd,
+		.xrcd = xrcd,
 		.cq = side->recv_cq,
 	};
 
-	init.xrcd = side->xrcd = must(ibv_open_xrcd(side->context, &domain));
+	side->xrcd = xrcd;
 	side->srq = must(ibv_create_srq_ex(side->context, &init));
 	expect_ok(ibv_get_srq_num(side->srq, &side->local.srq_num));
 }
@@ -160,7 +167,7 @@ void side_open(struct side *side, const struct side_options *options)
 		must(ibv_reg_mr(side->pd, side->buffer, side->options.size, side->options.access));
 	create_cqs(side);
 	if (side->options.type == IBV_QPT_XRC_SEND)
-		create_xrc_srq(side);
+		create_xrc_srq(side, open_anonymous_domain(side->context));
 	else if (side->options.srq)
 		create_srq(side);
 	create_qps(side);
@@ -170,6 +177,21 @@ void side_open(struct side *side, const struct side_options *options)
 	side->local.lid = port.lid;
 	side->local.buffer = (uintptr_t)side->buffer;
 	side->local.rkey = side->mr->rkey;
+}
+
+void side_join_domain(struct side *side, struct ibv_xrcd *xrcd)
+{
+	expect_ok(ibv_destroy_qp(side->xrc_qp));
+	expect_ok(ibv_destroy_srq(side->srq));
+	expect_ok(ibv_close_xrcd(side->xrcd));
+	create_xrc_srq(side, xrcd);
+	create_xrc_receive_qp(side);
+}
+
+void side_renew_qp(struct side *side)
+{
+	expect_ok(ibv_destroy_qp(side->qp));
+	create_qps(side);
 }
 
 void side_meet(struct side *side, int rank)
@@ -212,14 +234,19 @@ void side_open_connected(struct side *side, const struct side_options *options)
 	side_connect(side, peer_other());
 }
 
-void side_open_looped(struct side *side, const struct side_options *options)
+void side_loop(struct side *side)
 {
 	struct ibv_qp_attr attr;
 
-	side_open(side, options);
 	side->remote = side->local;
 	attr = side_attr(side);
 	make_ready(side, &attr);
+}
+
+void side_open_looped(struct side *side, const struct side_options *options)
+{
+	side_open(side, options);
+	side_loop(side);
 }
 
 struct side side_sibling(const struct side *side)

@@ -65,6 +65,10 @@ void *map_pages(size_t size);
 
 /* Leaves the QP in RESET. Options may be NULL. */
 void side_open(struct side *side, const struct side_options *options);
+/* Moves an unconnected XRC side's SRQ and receive QP into this domain. */
+void side_join_domain(struct side *side, struct ibv_xrcd *xrcd);
+/* Replaces the QP by one in RESET, built on the PD, CQs and SRQ that the side now names. */
+void side_renew_qp(struct side *side);
 /* Trades addresses with a peer that does the same. */
 void side_meet(struct side *side, int rank);
 /* Meets the peer, goes to RTS and waits until the peer is there too. */
@@ -73,7 +77,8 @@ void side_connect(struct side *side, int rank);
 void side_connect_with(struct side *side, int rank, const struct ibv_qp_attr *attr);
 /* In a scenario of two: side_open(), then side_connect() to the other. */
 void side_open_connected(struct side *side, const struct side_options *options);
-/* Opens a side whose QP is connected to itself. */
+/* Connects the QP to itself. */
+void side_loop(struct side *side);
 void side_open_looped(struct side *side, const struct side_options *options);
 /* Another QP, in RESET, on the same PD, CQs, SRQ and buffer. Only its QP is its own. */
 struct side side_sibling(const struct side *side);

@@ -41,6 +41,11 @@ static inline bool sv_gid_is_multicast(const union ibv_gid *gid)
 	return gid->raw[0] == 0xff || (sv_gid_is_ipv4(gid) && gid->raw[12] >> 4 == 0xe);
 }
 
+static inline bool sv_route_is_ipv4(const struct sv_route *route)
+{
+	return sv_gid_is_ipv4(&route->sgid) && sv_gid_is_ipv4(&route->dgid);
+}
+
 struct sv_gid_text {
 	char text[46];
 };

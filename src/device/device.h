@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "base/timer.h"
 #include "config/config.h"
+#include "device/messenger.h"
 #include "device/object.h"
 #include "explain/counter.h"
 #include "explain/log.h"
@@ -21,6 +22,7 @@ struct sv_device {
 	struct sv_list ready;  /* QPs with something to transmit, served in turn. */
 	struct sv_list acking; /* QPs that owe an ACK when the current batch of packets ends. */
 	struct sv_timers timers;
+	const struct sv_messenger *messenger;
 
 	struct sv_table qps;	 /* struct sv_qp, by number. */
 	struct sv_table keys;	 /* struct sv_key, by the key's top 24 bits. */
@@ -28,6 +30,7 @@ struct sv_device {
 	struct sv_table objects; /* struct sv_object, by handle. */
 	uint32_t object_counts[SV_OBJECT_TYPE_COUNT];
 	uint32_t last_handle;
+	uint32_t last_token; /* Pairs control messages with their answers. */
 	uint16_t last_qp_index;
 	uint16_t last_srq_index;
 

@@ -1,0 +1,57 @@
+#include "device/ah.h"
+
+enum {
+	LOOPBACK_NETWORK = 127,
+	MAX_SERVICE_LEVEL = 15
+};
+
+bool sv_device_owns_gid(const struct sv_device *device, const union ibv_gid *gid)
+{
+	/* With the network on, another loopback address may be another `--addr` host. */
+	if (!device->config.network && sv_gid_is_ipv4(gid) && gid->raw[12] == LOOPBACK_NETWORK)
+		return true;
+	return sv_port_find_gid(&device->port, gid) >= 0;
+}
+
+static bool resolve_global(struct sv_route *route, const struct sv_device *device,
+			   const struct ibv_global_route *grh, struct sv_reason *reason)
+{
+	if (grh->sgid_index >= SV_MAX_GIDS || !device->port.gids[grh->sgid_index].valid)
+		return sv_because(
+			reason, SV_CAUSE_BAD_ATTRIBUTE,
+			"sgid_index %u names no GID of the port; ibv_devinfo -v lists them",
+			grh->sgid_index);
+	route->sgid = device->port.gids[grh->sgid_index].gid;
+	route->dgid = grh->dgid;
+	route->flow_label = grh->flow_label;
+	route->traffic_class = grh->traffic_class;
+	route->hop_limit = grh->hop_limit;
+	return true;
+}
+
+bool sv_route_resolve(struct sv_route *route, const struct sv_device *device,
+		      const struct ibv_ah_attr *attr, struct sv_reason *reason)
+{
+	bool roce = sv_device_is_roce(device);
+
+	*route = (struct sv_route){ .sl = attr->sl & MAX_SERVICE_LEVEL };
+	if (attr->port_num != SV_PORT_NUMBER)
+		return sv_because(reason, SV_CAUSE_BAD_PORT,
+				  "the address names port %u, and the only port is 1",
+				  attr->port_num);
+	if (!attr->is_global && roce)
+		return sv_because(reason, SV_CAUSE_NEEDS_GRH,
+				  "the address has is_global 0, and a RoCE port needs a GRH");
+	if (!attr->is_global) {
+		route->sgid = device->port.gids[0].gid;
+		route->dgid = route->sgid;
+		route->flags = SV_ROUTE_NO_GRH;
+	} else if (!resolve_global(route, device, &attr->grh, reason)) {
+		return false;
+	}
+	if (!roce && attr->dlid == device->config.port.lid)
+		route->flags |= SV_ROUTE_LOCAL;
+	if (attr->is_global && sv_device_owns_gid(device, &route->dgid))
+		route->flags |= SV_ROUTE_LOCAL;
+	return true;
+}

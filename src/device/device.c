@@ -1,0 +1,26 @@
+#include "device/device.h"
+
+#include <string.h>
+
+void sv_device_init(struct sv_device *device, const struct sv_config *config)
+{
+	memset(device, 0, sizeof(*device));
+	device->config = *config;
+	device->log.level = config->log_level;
+	device->log.file = device->config.log_file;
+	sv_list_init(&device->ready);
+	sv_list_init(&device->acking);
+	sv_list_init(&device->files);
+	sv_list_init(&device->groups);
+	sv_timers_init(&device->timers);
+}
+
+void sv_device_announce(struct sv_device *device, enum ibv_event_type type)
+{
+	struct sv_event event = { .event.event_type = type };
+
+	if (type != IBV_EVENT_DEVICE_FATAL)
+		event.event.element.port_num = SV_PORT_NUMBER;
+	sv_list_for_each(file, &device->files, struct sv_file, node)
+		sv_event_queue_push(&file->events, event);
+}

@@ -1,0 +1,156 @@
+/* Memory regions and windows, and the one check that stands between a key and memory. */
+#ifndef SV_DEVICE_KEY_H
+#define SV_DEVICE_KEY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#include "base/guard.h"
+#include "device/device.h"
+#include "device/newer.h"
+#include "device/pd.h"
+
+/* The right to be used as an lkey, which regions have and windows lack. */
+#define SV_ACCESS_LOCAL (1U << 31)
+#define SV_ACCESS_REMOTE \
+	(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define SV_KEY_TAG_BITS 8
+
+enum sv_key_kind {
+	SV_KEY_REGION,
+	SV_KEY_NULL_REGION,
+	SV_KEY_WINDOW_1,
+	SV_KEY_WINDOW_2
+};
+
+/* A window that is not bound has no rights and no length. */
+struct sv_key {
+	uint32_t value;
+	uint32_t access;
+	const struct sv_pd *domain;
+	uint64_t iova;
+	uint64_t length;
+	uintptr_t host;	    /* Where `iova` is in this process. */
+	uint32_t qp_number; /* The only QP that a type 2 window serves, else 0. */
+	enum sv_key_kind kind;
+};
+
+struct sv_dm {
+	struct sv_object object;
+	uint8_t *memory;
+	size_t length;
+};
+
+/* The program holds separate ibv_mr views of it. */
+struct sv_mr {
+	struct sv_key key;
+	struct sv_object object; /* Its users are the windows bound to it. */
+	struct sv_pd *pd;
+	struct sv_dm *dm;
+};
+
+struct sv_mw {
+	struct ibv_mw ibv;
+	struct sv_key key;
+	struct sv_object object;
+	struct sv_pd *pd;
+	struct sv_mr *mr; /* NULL unless bound. */
+};
+
+/* A bind as it waits in a send queue: by handle, since either object may go away meanwhile. */
+struct sv_bind {
+	uint64_t address;
+	uint64_t length;
+	uint32_t mw_handle;
+	uint32_t mr_handle; /* 0 for none. */
+	uint32_t rkey;
+	uint32_t access;
+};
+
+/* Who asks for memory, and for what. */
+struct sv_accessor {
+	const struct sv_device *device;
+	const struct sv_pd *domain;
+	uint32_t qp_number;
+	uint32_t rights;  /* With SV_ACCESS_LOCAL for an lkey. */
+	const char *what; /* Such as "WRITE", to begin an explanation. */
+};
+
+/* Picks an unpredictable value and makes the key findable. Returns 0 or ENOMEM. */
+int sv_key_publish(struct sv_device *device, struct sv_key *key);
+void sv_key_withdraw(struct sv_device *device, const struct sv_key *key);
+
+void sv_key_explain(struct sv_accessor who, uint32_t value, uint64_t address, uint64_t length,
+		    struct sv_reason *reason);
+
+static inline struct sv_key *sv_key_find(const struct sv_device *device, uint32_t value)
+{
+	struct sv_key *key = sv_table_find(&device->keys, value >> SV_KEY_TAG_BITS);
+
+	return key && key->value == value ? key : NULL;
+}
+
+static inline bool sv_key_covers(const struct sv_key *key, uint64_t address, uint64_t length)
+{
+	return address >= key->iova && length <= key->length &&
+	       address - key->iova <= key->length - length;
+}
+
+/* Checks an access and finds its memory, which may be SV_IOV_VOID for an lkey. */
+static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t value,
+				       uint64_t address, uint64_t length, void **host,
+				       struct sv_reason *reason)
+{
+	const struct sv_key *key = sv_key_find(who->device, value);
+
+	if (sv_unlikely(!key || key->domain != who->domain ||
+			(key->access & who->rights) != who->rights ||
+			!sv_key_covers(key, address, length) ||
+			(key->qp_number && key->qp_number != who->qp_number))) {
+		sv_key_explain(*who, value, address, length, reason);
+		return false;
+	}
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): verbs give addresses as integers. */
+	*host = key->kind == SV_KEY_NULL_REGION ? SV_IOV_VOID
+						: (void *)(key->host + (address - key->iova));
+	return true;
+}
+
+/*
+ * Checks `length` bytes from `offset` of a scatter/gather list that is known to be long enough.
+ * Returns how many entries of `iov` they take, or -1.
+ */
+static SV_INLINE int sv_key_map(const struct sv_accessor *who, const struct ibv_sge *sge,
+				uint32_t offset, uint32_t length, struct iovec *iov,
+				struct sv_reason *reason)
+{
+	int count = 0;
+
+	for (; length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+
+		uint32_t part = SV_MIN(length, sge->length - offset);
+
+		if (!sv_key_translate(who, sge->lkey, sge->addr + offset, part,
+				      &iov[count].iov_base, reason))
+			return -1;
+		iov[count++].iov_len = part;
+		length -= part;
+		offset = 0;
+	}
+	return count;
+}
+
+/* `who` is the QP that does it. A type 2 window then serves `who->qp_number`, if that is set. */
+bool sv_mw_bind(const struct sv_accessor *who, const struct sv_file *file,
+		const struct sv_bind *bind, struct sv_reason *reason);
+void sv_mw_unbind(struct sv_mw *mw);
+/* The bound type 2 window that `who` may invalidate by this key, or NULL. */
+struct sv_mw *sv_mw_to_invalidate(const struct sv_accessor *who, uint32_t rkey,
+				  struct sv_reason *reason);
+
+#endif

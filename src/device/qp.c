@@ -1,0 +1,50 @@
+#include "device/qp.h"
+
+#include <stdlib.h>
+
+static enum sv_service service_of(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_UC:
+		return SV_SERVICE_UC;
+	case IBV_QPT_UD:
+		return SV_SERVICE_UD;
+	case IBV_QPT_XRC_SEND:
+	case IBV_QPT_XRC_RECV:
+		return SV_SERVICE_XRC;
+	default:
+		return SV_SERVICE_RC;
+	}
+}
+
+void sv_qp_init(struct sv_qp *qp, struct sv_device *device, enum ibv_qp_type type)
+{
+	qp->device = device;
+	qp->type = type;
+	qp->service = service_of(type);
+	sv_list_init(&qp->ready_node);
+	sv_list_init(&qp->ack_node);
+	sv_list_init(&qp->holders);
+	sv_list_init(&qp->requester.window_node);
+}
+
+void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type)
+{
+	struct sv_event event = {
+		.event = { .element.qp = &qp->ibv, .event_type = type },
+		.reported = &qp->events_read,
+	};
+
+	if (qp->object.file)
+		sv_event_queue_push(&qp->object.file->events, event);
+	else
+		qp->device->messenger->tell_holders(qp, type);
+}
+
+void sv_reason_keep(struct sv_reason **kept, const struct sv_reason *reason)
+{
+	if (!*kept)
+		*kept = malloc(sizeof(**kept));
+	if (*kept)
+		**kept = *reason;
+}

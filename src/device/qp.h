@@ -1,0 +1,205 @@
+/* A queue pair: its attributes, its queues and the transport's state for it. */
+#ifndef SV_DEVICE_QP_H
+#define SV_DEVICE_QP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "device/send_queue.h"
+#include "device/srq.h"
+
+/* How much may be in flight to one process over the network. Shared by its QPs. In bytes. */
+struct sv_window {
+	uint32_t size;
+	uint32_t limit;
+	uint32_t in_flight;
+	uint32_t caution;	/* Acknowledged bytes to go until the last loss is forgotten. */
+	struct sv_list waiting; /* QPs that found it closed, oldest first. */
+};
+
+/* PSNs, in the order unacked <= next <= fresh <= assigned. */
+struct sv_requester {
+	uint32_t unacked;
+	uint32_t next;	   /* To transmit; a retry moves it back. */
+	uint32_t fresh;	   /* The first that was never transmitted. */
+	uint32_t assigned; /* For the next WQE that starts. */
+	uint32_t awaited;  /* READ and atomic requests in flight. */
+	uint8_t retries_left;
+	uint8_t rnr_retries_left;
+	bool progressed; /* Since the timer was started. */
+	bool rewound;	 /* A retry began, and nothing has been acknowledged since. */
+	bool in_rnr_wait;
+	bool faulted; /* The WQE at `next` could not be read; it fails once it is the oldest. */
+	bool probing;
+	uint32_t probe;	      /* Tells the answer to the latest probe from earlier ones. */
+	uint32_t charged;     /* This QP's share of the window's in_flight. */
+	uint32_t unrequested; /* Bytes sent since the last AckReq. */
+	uint64_t waited;      /* Of the current ACK timeout. */
+	uint64_t interval;    /* What the timer was started with. */
+	uint64_t rnr_waited;  /* Since the last progress. */
+	struct sv_timer timer;
+	struct sv_list window_node;
+};
+
+/* The answer to a READ, an atomic or a FLUSH. It is kept afterwards, for duplicates. */
+struct sv_reply {
+	uint64_t va; /* Of the data at `psn`; for an atomic, the original value. */
+	uint32_t rkey;
+	uint32_t length; /* From `psn` on. */
+	uint32_t psn;	 /* The next to send. */
+	uint32_t end_psn;
+	uint32_t first_psn;
+	uint32_t srq_number;
+	uint32_t msn;
+	uint8_t operation;
+	bool pending;
+	bool begun;
+	bool repeated;
+};
+
+/* The responder's sequencing half. */
+struct sv_responder {
+	uint32_t expected;
+	uint32_t msn;
+	uint8_t message;  /* The operation in progress, or SV_OPERATION_INVALID. */
+	uint8_t syndrome; /* Of the ACK or NAK that is owed, or 0. */
+	bool nak_sent;	  /* Later packets are dropped silently until `expected` comes. */
+	bool established;
+	uint8_t pending_replies;
+	uint32_t replies_made;
+	uint32_t nak_psn;
+	uint32_t srq_number;		  /* Of the XRC message in progress. */
+	struct sv_forwarding *forwarding; /* To XRC SRQs in other processes; made on first use. */
+};
+
+enum sv_holding {
+	SV_HOLDS_NOTHING,
+	SV_HOLDS_RECEIVE,
+	SV_HOLDS_TAG
+};
+
+/* The responder's execution half: where requests land, and how far the current one has come. */
+struct sv_executor {
+	struct sv_device *device;
+	const struct sv_pd *domain;
+	struct sv_recv_queue *queue;
+	struct sv_srq *srq;
+	struct sv_cq *cq;
+	struct sv_qp *qp; /* NULL for XRC, whose QP may be in another process. */
+	uint32_t qp_number;
+
+	uint8_t message; /* The operation in progress, or SV_OPERATION_INVALID. */
+	uint8_t holding; /* enum sv_holding: what `held` is. */
+	uint8_t wc_opcode;
+	uint32_t offset; /* Bytes of the message that have landed. */
+	uint32_t rkey;
+	uint32_t length; /* Of a WRITE. */
+	uint32_t tag_context;
+	uint64_t va;
+	uint64_t tag;
+	struct sv_recv_wqe *held; /* Room for a receive that a message of many packets took. */
+	struct sv_list node;	  /* In an XRC SRQ. */
+};
+
+struct sv_qp_counters {
+	uint64_t sent_messages;
+	uint64_t sent_bytes;
+	uint64_t received_messages;
+	uint64_t received_bytes;
+	uint32_t retries;
+	uint32_t rnr_retries;
+};
+
+/* Everything is under the engine's lock, except what never changes and `batch`. */
+struct sv_qp {
+	union {
+		struct ibv_qp ibv;
+		struct ibv_qp_ex ex;
+		void *room_for_newer_calls[52];
+	};
+	struct sv_device *device;
+	struct sv_list ready_node; /* In device->ready, or waiting for room in a link. */
+	struct sv_list ack_node;
+	uint32_t number;
+	enum ibv_qp_type type;
+	enum ibv_qp_state state;
+	uint8_t service; /* enum sv_service */
+	uint8_t mtu_shift;
+	bool signal_all;
+	bool doomed; /* Its CQ overran; it fails at the next safe point. */
+	const struct sv_pd *domain;
+	struct sv_cq *send_cq;
+	struct sv_path *path;	  /* The engine's way to a connected QP's peer. */
+	struct sv_window *window; /* NULL unless that is over the network. */
+
+	struct sv_send_queue sq;
+	struct sv_recv_queue rq;
+	struct sv_responder responder;
+	struct sv_executor executor;
+	struct sv_requester requester;
+	struct sv_qp_counters counters;
+	struct ibv_qp_attr attr; /* As last set; the state and the PSNs are elsewhere. */
+	struct sv_route route;
+	struct sv_batch *batch; /* For ibv_wr_*(), which has its own lock; else NULL. */
+
+	struct sv_object object;
+	struct sv_pd *pd;
+	struct sv_cq *recv_cq;
+	struct sv_srq *srq;
+	struct sv_buffer buffer;
+	struct sv_reason *error;      /* The first since it was reset, or NULL. */
+	struct sv_reason *peer_error; /* What a peer on this host has said is wrong, or NULL. */
+	uint32_t events_read;
+	uint32_t attachments;
+	bool draining;	/* In SQD with requests in flight. */
+	bool inherited; /* From the parent of a fork: it can only be destroyed. */
+
+	/*
+	 * An XRC receive QP belongs to no context. Programs hold handles to it, which are sv_qp
+	 * objects too, with the same number and nothing else.
+	 */
+	bool is_handle;
+	struct sv_xrcd *xrcd; /* A handle's. */
+	struct sv_xrcd_id xrcd_id;
+	struct sv_list holders; /* The real QP's: one entry for each handle, in any process. */
+
+	struct sv_reply replies[SV_MAX_RD_ATOMIC];
+};
+
+/* Prepares a zeroed QP's lists. */
+void sv_qp_init(struct sv_qp *qp, struct sv_device *device, enum ibv_qp_type type);
+
+/* Queues an asynchronous event on the QP's context. */
+void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type);
+
+/* Keeps a copy of a reason in *kept, which is NULL or an earlier one. */
+void sv_reason_keep(struct sv_reason **kept, const struct sv_reason *reason);
+
+static inline struct sv_qp *sv_qp_find(const struct sv_device *device, uint32_t number)
+{
+	return sv_table_find(&device->qps, number);
+}
+
+/* Asks for a turn on the link. */
+static inline void sv_qp_wake(struct sv_qp *qp)
+{
+	if (!sv_list_is_linked(&qp->ready_node))
+		sv_list_append(&qp->device->ready, &qp->ready_node);
+}
+
+static inline bool sv_qp_is_reliable(const struct sv_qp *qp)
+{
+	return qp->service == SV_SERVICE_RC || qp->service == SV_SERVICE_XRC;
+}
+
+static inline bool sv_qp_can_receive(const struct sv_qp *qp)
+{
+	return qp->state >= IBV_QPS_RTR && qp->state <= IBV_QPS_SQE;
+}
+
+static inline unsigned int sv_mtu_shift(enum ibv_mtu mtu)
+{
+	return (unsigned int)mtu + 7;
+}
+
+#endif

@@ -93,7 +93,6 @@ static int start_thread(struct sve_group *group)
 	sigfillset(&blocked);
 	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)
 		sigdelset(&blocked, faults[i]);
-	group->watched = !group->config.busy_poll;
 
 	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
 	sv_lock(group);

@@ -232,15 +232,21 @@ void sv_deliver_remaining(struct sve_group *group)
 		call_handler(group, &event);
 }
 
-/* Releases the lock until there may be something new. */
-static void idle(struct sve_group *group)
+static void sleep_unlocked(struct sve_group *group)
+{
+	group->watched = true;
+	sv_unlock(group);
+	sleep_on_descriptor(group, -1);
+	sv_lock(group);
+	group->watched = false;
+}
+
+static void spin_unlocked(struct sve_group *group)
 {
 	const bool yield = has_spun_long(group);
 
 	sv_unlock(group);
-	if (!group->config.busy_poll)
-		sleep_on_descriptor(group, -1);
-	else if (yield)
+	if (yield)
 		sched_yield();
 	/* A mutex is not fair: a spinning thread would take it back before a waiter woke. */
 	while (atomic_load_explicit(&group->lock_waiters, memory_order_relaxed))
@@ -260,12 +266,14 @@ void sv_run_handler(struct sve_group *group)
 	struct sve_event event;
 
 	while (!group->closing) {
-		if (!take_events(group, &event, 1)) {
-			idle(group);
-			continue;
+		if (take_events(group, &event, 1)) {
+			call_handler(group, &event);
+			if (event.type == SVE_EVENT_ERROR)
+				pause_after_error(group);
+		} else if (group->config.busy_poll) {
+			spin_unlocked(group);
+		} else {
+			sleep_unlocked(group);
 		}
-		call_handler(group, &event);
-		if (event.type == SVE_EVENT_ERROR)
-			pause_after_error(group);
 	}
 }

@@ -39,6 +39,11 @@ void sv_network_receive_stray(struct sv_engine *engine, const struct sv_incoming
 /* How many bytes may be in flight to one process, judging by our own socket's buffer. */
 uint32_t sv_network_window_limit(const struct sv_engine *engine);
 
+/*
+ * Whether IP can carry a multicast from this source GID on the interface. If not, it stays on this
+ * host, and goes through shared memory even with --no-shm.
+ */
+bool sv_network_carries_group(const struct sv_engine *engine, const struct sv_route *route);
 /* For the process's first attachment to a group, and its last. Returns 0, or refuses the verb. */
 int sv_network_join(struct sv_engine *engine, const union ibv_gid *group);
 void sv_network_leave(struct sv_engine *engine, const union ibv_gid *group);

@@ -84,6 +84,15 @@ CAUSE(UNACKED_EVENTS, 98, "unacked-events", EIO, "acknowledge every event that w
 /* 128 to 191: the connection manager. */
 
 /* 192 to 223: the network. */
+CAUSE(UDP_PORT_IN_USE, 192, "udp-port-in-use", EADDRINUSE,
+      "see who with `ss -ulpn` and `rdma link`, then stop it or take another address with --addr")
+CAUSE(UDP_PORT_STALLED, 193, "udp-port-stalled", ETIMEDOUT,
+      "resume or end the stopped process, or take another address with --addr")
+CAUSE(UNREACHABLE, 194, "unreachable", ENETUNREACH,
+      "check --netdev and the route, and that both GIDs are of one IP version")
+CAUSE(PACKET_TOO_BIG, 195, "packet-too-big", EMSGSIZE,
+      "keep path_mtu within the active MTU of both ports and of the path")
+CAUSE(BAD_PACKET, 196, "bad-packet", EIO, "")
 
 /* 224 to 255: findings of the misuse checker. */
 

@@ -1,0 +1,40 @@
+/*
+ * The sockets by which the processes of one address share UDP port 4791.
+ *
+ * The kernel steers each packet to the socket whose index is its destination QP's slot, or else to
+ * socket 0. It renumbers the sockets of a port when one is closed, so every member holds them all
+ * and reads only its own and socket 0. The first member makes them; any member hands them on.
+ */
+#ifndef SV_LINK_UDP_POOL_H
+#define SV_LINK_UDP_POOL_H
+
+#include "device/device.h"
+#include "host/registry.h"
+#include "link/udp_socket.h"
+
+struct sv_udp_pool {
+	int listener; /* Where newcomers ask for the pool; shared like the rest. */
+	int sockets[SV_UDP_SLOT_LIMIT];
+};
+
+/* The index of the socket that gets a QP's packets. */
+static inline unsigned int sv_udp_pool_index(uint32_t qp_number)
+{
+	return sv_slot_of(qp_number) < SV_UDP_SLOT_LIMIT ? sv_slot_of(qp_number) : 0;
+}
+
+/* Whether the settings name no interface but lo, so that nothing enters or leaves the host. */
+static inline bool sv_udp_is_confined(const struct sv_device *device)
+{
+	return !device->config.has_addr && device->port.ifindex == SV_LOOPBACK_IFINDEX;
+}
+
+/* Joins the pool of the device's address or interface, or makes it. 0, or refuses the verb. */
+int sv_udp_pool_open(struct sv_udp_pool *pool, struct sv_device *device,
+		     const struct sv_registry *registry);
+void sv_udp_pool_close(struct sv_udp_pool *pool);
+
+/* Hands the pool to a newcomer at the listener. False if this process has no descriptor free. */
+bool sv_udp_pool_serve(const struct sv_udp_pool *pool);
+
+#endif

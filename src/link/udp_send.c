@@ -1,0 +1,419 @@
+#include "link/udp_send.h"
+
+#include <netinet/udp.h>
+
+#include "base/copy.h"
+#include "base/descriptor.h"
+#include "base/guard.h"
+#include "link/udp_pool.h"
+#include "link/udp_socket.h"
+#include "packet/icrc.h"
+
+enum {
+	MAX_TRAIN_SIZE = 65535 - 40 - 8, /* What IP's length field leaves behind the headers. */
+	MAX_TRAIN_PACKETS = 64,		 /* The limit of older kernels. */
+	/* A burst's first packet, its last, and 240 of the smallest MTU. */
+	MAX_TRAINS_PER_BURST = 7,
+	/* Once this much waits, the receiver should have it to work on. */
+	FLUSH_THRESHOLD = 64 * 1024,
+	FLOW_LABEL_MASK = 0xfffff,
+};
+
+/* What sendmmsg() needs for one datagram. */
+struct datagram {
+	union sv_udp_address to;
+	struct iovec body;
+	union {
+		size_t align;
+		char room[CMSG_SPACE(sizeof(struct in6_pktinfo)) + 4 * CMSG_SPACE(sizeof(int))];
+	} control;
+};
+
+/* A burst on its way into the buffer. */
+struct loading {
+	struct sv_udp_sender *sender;
+	const struct sv_outgoing *outgoing;
+	const struct sv_udp_source *source;
+	const struct iovec *piece;
+	size_t piece_offset;
+};
+
+static const struct sv_udp_source *open_source(struct sv_udp_sender *sender, bool ipv4,
+					       unsigned int index)
+{
+	struct sv_udp_source *source = &sender->sources[ipv4][index];
+
+	if (source->fd < 0)
+		source->fd = sv_udp_open_sender(ipv4 ? AF_INET : AF_INET6, &source->port);
+	return source->fd < 0 ? NULL : source;
+}
+
+int sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device)
+{
+	sender->device = device;
+	sender->sent = sender->count = sender->used = 0;
+	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+		sender->sources[false][i].fd = sender->sources[true][i].fd = -1;
+
+	const struct sv_udp_source *source = open_source(sender, true, 0);
+
+	if (!source)
+		return errno;
+	open_source(sender, false, 0);
+	sender->labels = true;
+	sender->segments = sv_udp_set_option(source->fd, SOL_UDP, UDP_SEGMENT, 0);
+	if (!sender->segments)
+		sv_log(&device->log, SV_LOG_INFO,
+		       "the kernel lacks UDP_SEGMENT: packets go singly");
+	return 0;
+}
+
+void sv_udp_sender_close(struct sv_udp_sender *sender)
+{
+	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++) {
+		sv_fd_close(&sender->sources[false][i].fd);
+		sv_fd_close(&sender->sources[true][i].fd);
+	}
+}
+
+static SV_COLD void discard(struct sv_udp_sender *sender, const struct sv_route *route,
+			    uint32_t packets, int error)
+{
+	struct sv_device *device = sender->device;
+	struct sv_gid_text from;
+	struct sv_gid_text to;
+	enum sv_cause cause = error == EMSGSIZE ? SV_CAUSE_PACKET_TOO_BIG : SV_CAUSE_UNREACHABLE;
+	/* A firewall or a full queue is ordinary loss. */
+	bool loss = error == EPERM || error == ENOBUFS;
+
+	device->counters[SV_COUNTER_SEND_DISCARDS] += packets;
+	sv_explain(&device->log, loss ? SV_LOG_TRACE : SV_LOG_WARN, cause,
+		   "cannot send from %s to %s on %s: %s", sv_gid_text(&route->sgid, &from),
+		   sv_gid_text(&route->dgid, &to), device->port.netdev, strerror(error));
+}
+
+static void add_control(struct msghdr *message, int level, int type, const void *data, size_t size)
+{
+	struct cmsghdr header = { .cmsg_len = CMSG_LEN(size),
+				  .cmsg_level = level,
+				  .cmsg_type = type };
+	char *at = (char *)message->msg_control + message->msg_controllen;
+
+	memset(at, 0, CMSG_SPACE(size));
+	memcpy(at, &header, sizeof(header));
+	memcpy(at + CMSG_LEN(0), data, size);
+	message->msg_controllen += CMSG_SPACE(size);
+}
+
+/* Zero leaves a field at the system's default. */
+static void add_field(struct msghdr *message, int level, int type, uint32_t value)
+{
+	if (value)
+		add_control(message, level, type, &value, sizeof(value));
+}
+
+/*
+ * The routing table chooses the interface, since a host's own addresses are reached through lo;
+ * but it knows nothing of groups.
+ */
+static void add_ip_header(const struct sv_udp_sender *sender, struct msghdr *message,
+			  const struct sv_route *route)
+{
+	uint32_t ifindex = sv_gid_is_multicast(&route->dgid) ? sender->device->port.ifindex : 0;
+
+	if (sv_gid_is_ipv4(&route->dgid)) {
+		struct in_pktinfo from = { .ipi_ifindex = (int)ifindex };
+
+		memcpy(&from.ipi_spec_dst, route->sgid.raw + 12, 4);
+		add_control(message, SOL_IP, IP_PKTINFO, &from, sizeof(from));
+		add_field(message, SOL_IP, IP_TOS, route->traffic_class);
+		add_field(message, SOL_IP, IP_TTL, route->hop_limit);
+		return;
+	}
+
+	struct in6_pktinfo from = { .ipi6_ifindex = ifindex };
+
+	memcpy(&from.ipi6_addr, route->sgid.raw, 16);
+	if (IN6_IS_ADDR_LINKLOCAL(&from.ipi6_addr))
+		from.ipi6_ifindex = sender->device->port.ifindex;
+	add_control(message, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
+	add_field(message, SOL_IPV6, IPV6_TCLASS, route->traffic_class);
+	add_field(message, SOL_IPV6, IPV6_HOPLIMIT, route->hop_limit);
+	if (sender->labels)
+		add_field(message, SOL_IPV6, IPV6_FLOWINFO,
+			  htonl(route->flow_label & FLOW_LABEL_MASK));
+}
+
+static void describe(struct sv_udp_sender *sender, const struct sv_udp_train *train,
+		     struct datagram *datagram, struct msghdr *message)
+{
+	datagram->to =
+		sv_udp_address_of(&train->route.dgid, SV_ROCE_PORT, sender->device->port.ifindex);
+	datagram->body = (struct iovec){ sender->buffer + train->offset, train->size };
+	*message = (struct msghdr){
+		.msg_name = &datagram->to,
+		.msg_namelen = sv_udp_address_size(&datagram->to),
+		.msg_iov = &datagram->body,
+		.msg_iovlen = 1,
+		.msg_control = &datagram->control,
+	};
+	add_ip_header(sender, message, &train->route);
+	if (train->packets > 1)
+		add_control(message, SOL_UDP, UDP_SEGMENT, &train->packet_size, sizeof(uint16_t));
+}
+
+/* Sends the leading trains that share a socket. Returns how many, or -1 with errno. */
+static int transmit(struct sv_udp_sender *sender, const struct sv_udp_train *trains,
+		    unsigned int available)
+{
+	struct datagram datagrams[SV_UDP_MAX_TRAINS];
+	struct mmsghdr messages[SV_UDP_MAX_TRAINS];
+	unsigned int count = 0;
+
+	for (; count < available && trains[count].source == trains->source; count++)
+		describe(sender, &trains[count], &datagrams[count], &messages[count].msg_hdr);
+
+	int sent = (int)syscall(SYS_sendmmsg, trains->source->fd, messages, count,
+				MSG_DONTWAIT | MSG_NOSIGNAL);
+
+	for (int i = 0; i < sent; i++)
+		sender->device->counters[SV_COUNTER_UDP_SENT_PACKETS] += trains[i].packets;
+	return sent;
+}
+
+/* Sends a train's first packets, each as a datagram of its own. Returns as transmit() does. */
+static int transmit_singly(struct sv_udp_sender *sender, struct sv_udp_train *train)
+{
+	const struct sv_envelope envelope = { &train->route, train->source->port, 0 };
+	struct sv_udp_train singles[SV_UDP_MAX_TRAINS];
+	unsigned int count = SV_MIN(train->packets, SV_UDP_MAX_TRAINS);
+
+	for (unsigned int i = 0; i < count; i++) {
+		uint32_t before = i * train->packet_size;
+
+		singles[i] = *train;
+		singles[i].offset += before;
+		singles[i].size = SV_MIN(train->packet_size, train->size - before);
+		singles[i].packets = 1;
+		sv_icrc_seal(&envelope, sender->buffer + singles[i].offset,
+			     singles[i].size - SV_ICRC_SIZE);
+	}
+
+	int sent = transmit(sender, singles, count);
+
+	if (sent < 0)
+		return -1;
+	if (sent == train->packets)
+		return 1;
+	train->offset += (uint32_t)sent * train->packet_size;
+	train->size -= (uint32_t)sent * train->packet_size;
+	train->packets -= (uint16_t)sent;
+	return 0;
+}
+
+/* The kernel does not say what it dislikes in a datagram: try it plainer, and learn from that. */
+static SV_COLD int transmit_plainer(struct sv_udp_sender *sender, struct sv_udp_train *train)
+{
+	int sent = -1;
+
+	if (sender->labels && train->route.flow_label && !sv_route_is_ipv4(&train->route)) {
+		sender->labels = false;
+		sent = transmit(sender, train, 1);
+		sender->labels = sent < 0;
+	}
+	if (sent < 0 && train->packets > 1) {
+		sent = transmit_singly(sender, train);
+		sender->segments = sent < 0;
+		if (!sender->segments)
+			sv_log(&sender->device->log, SV_LOG_INFO,
+			       "%s does not take UDP_SEGMENT: packets go singly",
+			       sender->device->port.netdev);
+	}
+	return sent;
+}
+
+/* Makes some progress with the waiting trains. False if the socket is full. */
+static bool advance(struct sv_udp_sender *sender)
+{
+	struct sv_udp_train *train = &sender->trains[sender->sent];
+	int sent = sender->segments ? transmit(sender, train, sender->count - sender->sent)
+				    : transmit_singly(sender, train);
+
+	if (sv_unlikely(sent < 0) && sender->segments && (errno == EINVAL || errno == EIO))
+		sent = transmit_plainer(sender, train);
+	if (sv_unlikely(sent < 0)) {
+		if (errno == EAGAIN)
+			return false;
+		discard(sender, &train->route, train->packets, errno);
+		sent = 1;
+	}
+	sender->sent += (unsigned int)sent;
+	return true;
+}
+
+bool sv_udp_flush(struct sv_udp_sender *sender)
+{
+	if (!sender->count)
+		return true;
+
+	int saved = errno;
+
+	while (sender->sent < sender->count && advance(sender))
+		;
+	errno = saved;
+	if (sender->sent < sender->count)
+		return false;
+	sender->sent = sender->count = sender->used = 0;
+	return true;
+}
+
+static bool can_follow(const struct sv_udp_train *train, const struct loading *loading,
+		       uint32_t size)
+{
+	return size <= train->packet_size && train->source == loading->source &&
+	       train->size == (uint32_t)train->packets * train->packet_size &&
+	       train->packets < MAX_TRAIN_PACKETS && train->size + size <= MAX_TRAIN_SIZE &&
+	       memcmp(&train->route, loading->outgoing->route, sizeof(train->route)) == 0;
+}
+
+/* The train that a packet of `size` bytes will end. */
+static struct sv_udp_train *train_for(const struct loading *loading, uint32_t size)
+{
+	struct sv_udp_sender *sender = loading->sender;
+
+	if (sender->count && can_follow(&sender->trains[sender->count - 1], loading, size))
+		return &sender->trains[sender->count - 1];
+	sender->trains[sender->count] = (struct sv_udp_train){
+		.route = *loading->outgoing->route,
+		.source = loading->source,
+		.offset = sender->used,
+		.packet_size = (uint16_t)size,
+	};
+	return &sender->trains[sender->count++];
+}
+
+static void load_payload(struct loading *loading, uint8_t *to, size_t size)
+{
+	while (size) {
+		const struct iovec *piece = loading->piece;
+		size_t part = SV_MIN(size, piece->iov_len - loading->piece_offset);
+
+		if (piece->iov_base == SV_IOV_VOID)
+			memset(to, 0, part);
+		else if (part)
+			sv_copy(to, (const uint8_t *)piece->iov_base + loading->piece_offset, part);
+		to += part;
+		size -= part;
+		loading->piece_offset += part;
+		if (loading->piece_offset == piece->iov_len) {
+			loading->piece++;
+			loading->piece_offset = 0;
+		}
+	}
+}
+
+static void load_packet(struct loading *loading, const struct sv_packet *packet)
+{
+	struct sv_udp_sender *sender = loading->sender;
+	uint32_t size = sv_packet_wire_size(packet);
+	struct sv_udp_train *train = train_for(loading, size);
+	const struct sv_envelope envelope = { &train->route, train->source->port, train->packets };
+	uint8_t *bth = sender->buffer + sender->used;
+	uint8_t *payload = bth + sv_packet_write_headers(packet, bth);
+
+	load_payload(loading, payload, packet->length);
+	memset(payload + packet->length, 0, SV_ICRC_SIZE); /* Covers the padding. */
+	if (sender->segments)
+		sv_icrc_seal(&envelope, bth, size - SV_ICRC_SIZE);
+	train->packets++;
+	train->size += size;
+	sender->used += size;
+}
+
+static void load_burst(void *argument)
+{
+	struct loading *loading = argument;
+	const struct sv_packet *burst = &loading->outgoing->packet;
+	uint32_t count = sv_packet_count(burst);
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct sv_packet packet = sv_packet_slice(burst, i, 1);
+
+		load_packet(loading, &packet);
+	}
+}
+
+/* Leaves the trains as they were if the payload cannot be read. */
+static bool load_guarded(struct loading *loading)
+{
+	struct sv_udp_sender *sender = loading->sender;
+	unsigned int count = sender->count;
+	uint32_t used = sender->used;
+	struct sv_udp_train *last = &sender->trains[count ? count - 1 : 0];
+	uint16_t last_packets = last->packets;
+	uint32_t last_size = last->size;
+
+	if (sv_guard_run(load_burst, loading))
+		return true;
+	last->packets = last_packets;
+	last->size = last_size;
+	sender->count = count;
+	sender->used = used;
+	return false;
+}
+
+static bool has_room(const struct sv_udp_sender *sender, const struct sv_packet *burst)
+{
+	uint32_t overhead = sv_packet_count(burst) * (SV_MAX_HEADER_SIZE + 2 * SV_ICRC_SIZE);
+
+	return sender->count + MAX_TRAINS_PER_BURST <= SV_UDP_MAX_TRAINS &&
+	       sender->used + burst->length + overhead <= sizeof(sender->buffer);
+}
+
+static bool is_on_this_host(const struct sv_device *device, const union ibv_gid *gid)
+{
+	return (sv_gid_is_ipv4(gid) && gid->raw[12] == IN_LOOPBACKNET) ||
+	       sv_gid_is_multicast(gid) || sv_port_find_gid(&device->port, gid) >= 0;
+}
+
+/* The socket for a packet, or NULL if it had to be discarded. */
+static const struct sv_udp_source *source_for(struct sv_udp_sender *sender,
+					      const struct sv_outgoing *outgoing)
+{
+	const struct sv_route *route = outgoing->route;
+	bool ipv4 = sv_gid_is_ipv4(&route->dgid);
+	unsigned int index = sv_udp_pool_index(outgoing->packet.dest_qp);
+	const struct sv_udp_source *source = NULL;
+	int saved = errno;
+
+	if (ipv4 != sv_gid_is_ipv4(&route->sgid))
+		errno = EAFNOSUPPORT;
+	else if (sv_udp_is_confined(sender->device) &&
+		 !is_on_this_host(sender->device, &route->dgid))
+		errno = ENETUNREACH;
+	else if (!(source = open_source(sender, ipv4, index)))
+		source = open_source(sender, ipv4, 0); /* With no descriptor left, share a port. */
+	if (!source)
+		discard(sender, route, sv_packet_count(&outgoing->packet), errno);
+	errno = saved;
+	return source;
+}
+
+enum sv_send_result sv_udp_send(struct sv_udp_sender *sender, const struct sv_outgoing *outgoing)
+{
+	if (!has_room(sender, &outgoing->packet) && !sv_udp_flush(sender))
+		return SV_SEND_FULL;
+
+	struct loading loading = { sender, outgoing, source_for(sender, outgoing), outgoing->iov,
+				   0 };
+
+	if (!loading.source)
+		return SV_SEND_DONE;
+	if (!outgoing->may_fault)
+		load_burst(&loading);
+	else if (!load_guarded(&loading))
+		return SV_SEND_FAULT;
+	if (sender->used >= FLUSH_THRESHOLD)
+		sv_udp_flush(sender);
+	return SV_SEND_DONE;
+}

@@ -1,0 +1,54 @@
+/*
+ * Puts packets on the wire in trains: runs of one size, of which the last may be shorter, that the
+ * kernel takes as one datagram and cuts apart as late as it can (UDP_SEGMENT).
+ *
+ * A payload is copied before its ICRC is computed. That lets a train span work requests, and keeps
+ * the ICRC right when the program changes memory that a peer is reading.
+ */
+#ifndef SV_LINK_UDP_SEND_H
+#define SV_LINK_UDP_SEND_H
+
+#include "device/device.h"
+#include "host/registry.h"
+#include "link/link.h"
+
+#define SV_UDP_MAX_TRAINS 32
+
+/* Each destination slot has its own source port, lest the receiver's GRO mix their packets. */
+struct sv_udp_source {
+	int fd; /* -1 until it is needed. */
+	uint16_t port;
+};
+
+struct sv_udp_train {
+	struct sv_route route;
+	const struct sv_udp_source *source;
+	uint32_t offset; /* In the sender's buffer. */
+	uint32_t size;
+	uint16_t packet_size;
+	uint16_t packets;
+};
+
+struct sv_udp_sender {
+	struct sv_device *device;
+	bool segments; /* The kernel and the interface take trains. */
+	bool labels;   /* The kernel lets us choose flow labels. */
+	/* The trains from `sent` up to `count` are waiting. */
+	unsigned int sent;
+	unsigned int count;
+	uint32_t used; /* Of the buffer. */
+	struct sv_udp_train trains[SV_UDP_MAX_TRAINS];
+	struct sv_udp_source sources[2][SV_UDP_SLOT_LIMIT]; /* IPv6, then IPv4. */
+	_Alignas(SV_CACHE_LINE) uint8_t buffer[160 * 1024];
+};
+
+/* Returns 0 or an errno, and must be closed either way. */
+int sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device);
+void sv_udp_sender_close(struct sv_udp_sender *sender);
+
+/* Takes a packet or a burst, which may wait for sv_udp_flush(). Keeps errno. */
+enum sv_send_result sv_udp_send(struct sv_udp_sender *sender, const struct sv_outgoing *outgoing);
+/* False if a socket is full, and some trains still wait. Keeps errno. */
+bool sv_udp_flush(struct sv_udp_sender *sender);
+
+#endif

@@ -18,6 +18,10 @@
 #define SV_MAX_RENDEZVOUS_HEADER 64
 #define SV_MAX_GIDS 32
 
+/* Bits of enum ibv_odp_transport_cap_bits that older headers lack. */
+#define SV_ODP_SUPPORT_FLUSH (1 << 6)
+#define SV_ODP_SUPPORT_ATOMIC_WRITE (1 << 7)
+
 struct sv_config {
 	char name[IBV_SYSFS_NAME_MAX];
 
@@ -33,13 +37,22 @@ struct sv_config {
 	bool check;
 	char pcap[PATH_MAX]; /* Absolute, or empty. */
 	char faults[4096];   /* Rules, separated by semicolons. */
+	bool has_seed;
 	uint64_t seed;
 
-	/* What the device advertises and enforces. The port's state and MTU are in host/port.h. */
+	/*
+	 * What the device advertises and enforces. A GUID of zero stands for the port's. The port's
+	 * state and active MTU are in host/port.h; port.active_mtu here is only their upper bound.
+	 */
 	struct ibv_device_attr_ex device;
 	struct ibv_port_attr port;
 	uint32_t max_inline_data;
+	uint32_t num_comp_vectors;
+	char board_id[64];
 };
+
+/* Fills in why a setting is wrong, and returns false. */
+#define sv_misconfigured(reason, ...) sv_because(reason, SV_CAUSE_BAD_CONFIGURATION, __VA_ARGS__)
 
 /* The settings of a plain `softverbs run`. */
 void sv_config_defaults(struct sv_config *config);

@@ -14,7 +14,7 @@ struct sv_port {
 	uint32_t ifindex;
 	bool active;
 	enum ibv_mtu active_mtu;
-	__be64 guid; /* Never zero; the same for every process of one host. */
+	__be64 guid; /* Never zero; the same for every process with these settings. */
 	/* At least one entry is always empty. */
 	struct sv_gid_entry gids[SV_MAX_GIDS];
 };
@@ -22,9 +22,13 @@ struct sv_port {
 /*
  * Reads the host's interfaces. `port` is all zeroes, or an earlier reading: an address that is
  * still there then keeps its index. False, with the reason, if the settings name no such interface
- * or address.
+ * or address; `port` is then unchanged.
  */
 bool sv_port_read(struct sv_port *port, const struct sv_config *config, struct sv_reason *reason);
+
+/* The GUIDs that the device shows: those of the settings, or else the port's. */
+__be64 sv_port_node_guid(const struct sv_port *port, const struct sv_config *config);
+__be64 sv_port_system_guid(const struct sv_port *port, const struct sv_config *config);
 
 /* The index of a GID in the table, or -1. */
 int sv_port_find_gid(const struct sv_port *port, const union ibv_gid *gid);

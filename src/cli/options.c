@@ -1,0 +1,201 @@
+#include "cli/options.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/environment.h"
+#include "cli/like.h"
+#include "config/option.h"
+#include "host/port.h"
+
+/* getopt_long() returns a letter, or an option's id plus this. */
+#define FIRST_ID 256
+
+void sv_options_print_help(void)
+{
+	for (const struct sv_option *option = sv_options; option < sv_options + SV_OPTION_COUNT;
+	     option++) {
+		int width =
+			printf("  --%s %s", option->flag, option->argument ? option->argument : "");
+
+		printf("%*s%s\n", 20 - width, "", option->help);
+	}
+	printf("\nEach option has a variable too: SOFTVERBS_LOG_FILE for --log-file, and so on.\n"
+	       "Without --netdev, --addr or --no-shm the device reaches this host only.\n");
+}
+
+int sv_print_version(void)
+{
+	printf("softverbs %s\n", SV_VERSION);
+	return EXIT_SUCCESS;
+}
+
+static int export_flag(enum sv_option_id id, const char *value)
+{
+	const struct sv_option *option = &sv_options[id];
+	struct sv_config trial;
+	struct sv_reason reason;
+
+	if (!*value)
+		return sv_fail(SV_EXIT_USAGE, "--%s needs a value (%s), and was given an empty one",
+			       option->flag, option->argument);
+	if (id == SV_OPTION_SET && strcmp(value, "help") == 0)
+		return sv_like_print_keys();
+
+	/* The file of --like is read later, and only once. */
+	sv_config_defaults(&trial);
+	if (id != SV_OPTION_LIKE && !option->apply(&trial, value, &reason))
+		return sv_fail(SV_EXIT_USAGE, "--%s: %s", option->flag, reason.text);
+
+	bool done = option->form == SV_FORM_LIST
+			    ? sv_environment_append(option->variable, ";", value)
+			    : sv_environment_set(option->variable, value);
+
+	return done ? SV_PROCEED : EXIT_FAILURE;
+}
+
+static int refuse_flag(int code, const char *word)
+{
+	const struct sv_option *option = optopt >= FIRST_ID ? &sv_options[optopt - FIRST_ID] : NULL;
+
+	if (option && code == ':')
+		return sv_fail(SV_EXIT_USAGE, "--%s needs a value (%s)", option->flag,
+			       option->argument);
+	if (option)
+		return sv_fail(SV_EXIT_USAGE, "--%s takes no value", option->flag);
+	return sv_fail(SV_EXIT_USAGE, "unknown option '%s'; `softverbs --help` lists the options",
+		       word);
+}
+
+static int print_usage(const char *usage)
+{
+	printf("Usage: %s\n\nOptions:\n", usage);
+	sv_options_print_help();
+	return EXIT_SUCCESS;
+}
+
+static int export_flags(int argc, char **argv, const char *usage, bool given[SV_OPTION_COUNT])
+{
+	struct option flags[SV_OPTION_COUNT + 3] = {
+		[SV_OPTION_COUNT] = { "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+	};
+	int status = SV_PROCEED;
+
+	for (int id = 0; id < SV_OPTION_COUNT; id++)
+		flags[id] =
+			(struct option){ sv_options[id].flag, sv_options[id].form != SV_FORM_SWITCH,
+					 NULL, FIRST_ID + id };
+	while (status == SV_PROCEED) {
+		const char *word = argv[optind];
+		int code = getopt_long(argc, argv, "+:hV", flags, NULL);
+
+		if (code == -1)
+			break;
+		if (code == 'h')
+			return print_usage(usage);
+		if (code == 'V')
+			return sv_print_version();
+		if (code < FIRST_ID)
+			return refuse_flag(code, word);
+		/* In `--pcap -- PROGRAM` the value was forgotten. */
+		if (optarg && strcmp(optarg, "--") == 0) {
+			optopt = code;
+			return refuse_flag(':', word);
+		}
+		given[code - FIRST_ID] = true;
+		status = export_flag((enum sv_option_id)(code - FIRST_ID), optarg ? optarg : "1");
+	}
+	return status;
+}
+
+/* --netdev and --addr answer one question, so either flag overrides both variables. */
+static void drop_overridden(const bool given[SV_OPTION_COUNT])
+{
+	if (given[SV_OPTION_NETDEV] && !given[SV_OPTION_ADDR])
+		unsetenv(sv_options[SV_OPTION_ADDR].variable);
+	if (given[SV_OPTION_ADDR] && !given[SV_OPTION_NETDEV])
+		unsetenv(sv_options[SV_OPTION_NETDEV].variable);
+}
+
+static bool make_paths_absolute(void)
+{
+	for (enum sv_option_id id = 0; id < SV_OPTION_COUNT; id++) {
+		const char *path = sv_option_value(id);
+		char absolute[PATH_MAX];
+		struct sv_reason reason;
+
+		if (!path || sv_options[id].form != SV_FORM_PATH)
+			continue;
+		if (!sv_absolute_path(absolute, path, &reason))
+			return sv_fail(false, "--%s: %s", sv_options[id].flag, reason.text);
+		if (!sv_environment_set(sv_options[id].variable, absolute))
+			return false;
+	}
+	return true;
+}
+
+static bool check_log_file(const char *path)
+{
+	if (!path[0])
+		return true;
+
+	int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);
+
+	if (fd < 0)
+		return sv_fail(false, "--log-file: cannot write %s: %m", path);
+	close(fd);
+	return true;
+}
+
+static bool check_port(const struct sv_config *config, const struct sv_log *log)
+{
+	struct sv_port port = { 0 };
+	struct sv_reason reason;
+
+	if (!sv_port_read(&port, config, &reason))
+		return sv_fail(false, "%s", reason.text);
+	if (!port.active)
+		sv_log(log, SV_LOG_WARN, "%s is down, and so is the port until it comes up",
+		       port.netdev);
+	else if (!port.gids[0].valid)
+		sv_log(log, SV_LOG_WARN, "%s has no IP address, so the port has no GID yet",
+		       port.netdev);
+	return true;
+}
+
+static bool load_settings(struct sv_config *config)
+{
+	struct sv_like like = { 0 };
+	struct sv_reason reason;
+
+	if (!sv_like_read(&like) || !make_paths_absolute())
+		return false;
+	if (!sv_config_from_environment(config, &reason))
+		return sv_fail(false, "%s", reason.text);
+
+	const struct sv_log log = { .level = config->log_level, .file = config->log_file };
+
+	if (!check_log_file(config->log_file) || !check_port(config, &log))
+		return false;
+	sv_like_report(&like, config, &log);
+	return true;
+}
+
+int sv_options_read(int argc, char **argv, const char *usage, struct sv_config *config,
+		    int *operand)
+{
+	bool given[SV_OPTION_COUNT] = { false };
+	int status = export_flags(argc, argv, usage, given);
+
+	if (status != SV_PROCEED)
+		return status;
+	*operand = optind;
+	drop_overridden(given);
+	return load_settings(config) ? SV_PROCEED : SV_EXIT_USAGE;
+}

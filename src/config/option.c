@@ -1,0 +1,232 @@
+#include "config/option.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config/attribute.h"
+#include "config/devinfo.h"
+#include "config/number.h"
+#include "packet/route.h"
+
+static int find_word(const char *value, const char *const *words)
+{
+	for (int i = 0; words[i]; i++)
+		if (strcasecmp(value, words[i]) == 0)
+			return i;
+	return -1;
+}
+
+static bool read_switch(bool *on, const char *value, struct sv_reason *reason)
+{
+	static const char *const words[] = { "0",  "1",	    "no",   "yes", "off",
+					     "on", "false", "true", NULL };
+	int index = find_word(value, words);
+
+	if (index < 0)
+		return sv_misconfigured(reason, "'%.40s' is neither 0 nor 1", value);
+	*on = index % 2;
+	return true;
+}
+
+bool sv_absolute_path(char absolute[PATH_MAX], const char *path, struct sv_reason *reason)
+{
+	size_t used = 0;
+
+	if (path[0] != '/') {
+		if (!getcwd(absolute, PATH_MAX - 1))
+			return sv_misconfigured(reason, "cannot name the working directory: %m");
+		used = strlen(absolute);
+		if (used > 1)
+			absolute[used++] = '/';
+	}
+	if (strlen(path) >= PATH_MAX - used)
+		return sv_misconfigured(reason, "the path is longer than %d bytes", PATH_MAX - 1);
+	memcpy(absolute + used, path, strlen(path) + 1);
+	return true;
+}
+
+static bool apply_netdev(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	if (strlen(value) >= sizeof(config->netdev))
+		return sv_misconfigured(
+			reason, "there is no interface '%.40s': names have at most %d bytes", value,
+			IF_NAMESIZE - 1);
+	memcpy(config->netdev, value, strlen(value) + 1);
+	return true;
+}
+
+static bool is_unspecified(const union ibv_gid *gid)
+{
+	static const union ibv_gid zero;
+
+	return sv_gid_equal(gid, &zero) ||
+	       (sv_gid_is_ipv4(gid) && memcmp(&gid->raw[12], zero.raw, 4) == 0);
+}
+
+static bool apply_addr(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+
+	if (inet_pton(AF_INET, value, &gid.raw[12]) != 1 &&
+	    inet_pton(AF_INET6, value, gid.raw) != 1)
+		return sv_misconfigured(reason, "'%.60s' is not an IPv4 or IPv6 address", value);
+	if (is_unspecified(&gid) || sv_gid_is_multicast(&gid))
+		return sv_misconfigured(
+			reason, "%s is not the address of one host; `ip address` lists this host's",
+			value);
+	config->addr = gid;
+	config->has_addr = true;
+	return true;
+}
+
+static bool apply_no_shm(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return read_switch(&config->no_shm, value, reason);
+}
+
+/* The name becomes a directory of the sysfs view, and an item of lists such as UCX_NET_DEVICES. */
+static bool apply_name(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz"
+				      "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+
+	if (value[length] || length >= sizeof(config->name) || value[0] == '.')
+		return sv_misconfigured(
+			reason,
+			"'%.70s' is not a device name: use up to %zu letters, digits, '_', '-' "
+			"and, after the first, '.'",
+			value, sizeof(config->name) - 1);
+	memcpy(config->name, value, length + 1);
+	return true;
+}
+
+static bool apply_like(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_devinfo_apply_file(config, value, NULL, reason);
+}
+
+static bool apply_set(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_attributes_apply(config, value, NULL, reason);
+}
+
+static bool apply_log(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	static const char *const levels[] = { [SV_LOG_QUIET] = "quiet",
+					      [SV_LOG_WARN] = "warn",
+					      [SV_LOG_INFO] = "info",
+					      [SV_LOG_TRACE] = "trace",
+					      NULL };
+	int level = find_word(value, levels);
+
+	if (level < 0)
+		return sv_misconfigured(reason, "'%.40s' is not one of quiet, warn, info and trace",
+					value);
+	config->log_level = (enum sv_log_level)level;
+	return true;
+}
+
+static bool apply_log_file(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_absolute_path(config->log_file, value, reason);
+}
+
+static bool apply_check(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return read_switch(&config->check, value, reason);
+}
+
+static bool apply_pcap(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_absolute_path(config->pcap, value, reason);
+}
+
+static bool apply_fault(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	if (strlen(value) >= sizeof(config->faults))
+		return sv_misconfigured(reason, "the rules are longer than %zu bytes",
+					sizeof(config->faults) - 1);
+	memcpy(config->faults, value, strlen(value) + 1);
+	return true;
+}
+
+static bool apply_seed(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	const char *rest = sv_read_number(value, &config->seed);
+
+	if (!rest || *rest)
+		return sv_misconfigured(reason, "'%.40s' is not a number from 0 to 2^64 - 1",
+					value);
+	config->has_seed = true;
+	return true;
+}
+
+/* clang-format off */
+const struct sv_option sv_options[SV_OPTION_COUNT] = {
+	[SV_OPTION_NETDEV] = { "netdev", "SOFTVERBS_NETDEV", SV_FORM_VALUE, "IF",
+		"also speak RoCEv2 (UDP port 4791) on this interface", apply_netdev },
+	[SV_OPTION_ADDR] = { "addr", "SOFTVERBS_ADDR", SV_FORM_VALUE, "IP",
+		"the same, on one address only", apply_addr },
+	[SV_OPTION_NO_SHM] = { "no-shm", "SOFTVERBS_NO_SHM", SV_FORM_SWITCH, NULL,
+		"reach this host's processes over UDP too", apply_no_shm },
+	[SV_OPTION_NAME] = { "name", "SOFTVERBS_NAME", SV_FORM_VALUE, "NAME",
+		"the device's name (default: soft0)", apply_name },
+	[SV_OPTION_LIKE] = { "like", "SOFTVERBS_LIKE", SV_FORM_PATH, "FILE",
+		"take limits and ids from saved `ibv_devinfo -v` output", apply_like },
+	[SV_OPTION_SET] = { "set", "SOFTVERBS_SET", SV_FORM_LIST, "KEY=VALUE",
+		"set one of those; repeatable; `--set help` lists them", apply_set },
+	[SV_OPTION_LOG] = { "log", "SOFTVERBS_LOG", SV_FORM_VALUE, "LEVEL",
+		"quiet, warn (the default), info or trace", apply_log },
+	[SV_OPTION_LOG_FILE] = { "log-file", "SOFTVERBS_LOG_FILE", SV_FORM_PATH, "FILE",
+		"append the log to FILE instead of stderr", apply_log_file },
+	[SV_OPTION_CHECK] = { "check", "SOFTVERBS_CHECK", SV_FORM_SWITCH, NULL,
+		"report misuse of the verbs that a NIC would hide", apply_check },
+	[SV_OPTION_PCAP] = { "pcap", "SOFTVERBS_PCAP", SV_FORM_PATH, "FILE",
+		"capture all traffic as RoCEv2 frames", apply_pcap },
+	[SV_OPTION_FAULT] = { "fault", "SOFTVERBS_FAULT", SV_FORM_LIST, "RULE",
+		"inject a fault, such as drop:p=0.01; repeatable", apply_fault },
+	[SV_OPTION_SEED] = { "seed", "SOFTVERBS_SEED", SV_FORM_VALUE, "N",
+		"make the faults' random choices repeatable", apply_seed },
+};
+/* clang-format on */
+
+const char *sv_option_value(enum sv_option_id id)
+{
+	const char *value = getenv(sv_options[id].variable);
+
+	return value && *value ? value : NULL;
+}
+
+static bool apply_variable(struct sv_config *config, enum sv_option_id id, struct sv_reason *reason)
+{
+	struct sv_option option = sv_options[id];
+	struct sv_reason detail;
+
+	if (id == SV_OPTION_LIKE && !sv_option_value(id)) {
+		option.variable = SV_LIKE_VALUES_VARIABLE;
+		option.apply = apply_set;
+	}
+
+	const char *value = getenv(option.variable);
+
+	if (value && *value && !option.apply(config, value, &detail))
+		return sv_misconfigured(reason, "%s: %s", option.variable, detail.text);
+	return true;
+}
+
+bool sv_config_from_environment(struct sv_config *config, struct sv_reason *reason)
+{
+	sv_config_defaults(config);
+	for (enum sv_option_id id = 0; id < SV_OPTION_COUNT; id++)
+		if (!apply_variable(config, id, reason))
+			return false;
+	config->network = config->netdev[0] || config->has_addr || config->no_shm;
+	if (config->network && config->port.link_layer == IBV_LINK_LAYER_INFINIBAND)
+		return sv_misconfigured(reason,
+					"link_layer=InfiniBand works through shared memory only: "
+					"leave out --netdev, --addr and --no-shm");
+	sv_attributes_settle(config);
+	return true;
+}

@@ -11,6 +11,8 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo test test-interop test-asan test-tsan soak lint bench install uninstall package clean
 
+# Not every shell expands the tilde in PREFIX=~/.local.
+prefix = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 need = scripts/install-packages build $(1)
 # A directory keeps the generator that it was first configured with.
 generator = $$(test -e $(1)/CMakeCache.txt || ! command -v ninja >/dev/null || echo -GNinja)
@@ -64,6 +66,16 @@ bench: all
 	@$(call need,bench)
 	@$(call compile,$(BUILD),benchmarks)
 	@$(rig) bench/run $(ARGS)
+
+install: all
+	@cmake --install $(BUILD) --prefix "$(prefix)"
+
+uninstall: all
+	@scripts/uninstall $(BUILD) "$(prefix)"
+
+package: all
+	@$(call need,package)
+	@cd $(BUILD) && cpack
 
 clean:
 	rm -rf $(BUILD)

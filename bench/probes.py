@@ -117,6 +117,15 @@ def program(command: str, name: str) -> Probe:
     return lambda: _reported(name, run([*on_device(), *_program(command)], DEADLINE))
 
 
+def endpoint_latency(round_trips: int) -> Probe:
+    def probe() -> Figure:
+        argv = [*on_device(), *_program("endpoint_pingpong")]
+        _, output = run_pair([*argv, "--listen", "127.0.0.1:7471"],
+                             [*argv, "--connect", "127.0.0.1:7471", str(round_trips)], DEADLINE)
+        return _reported("median_us", output)
+    return probe
+
+
 def floor(mode: str, name: str, place: Place | None = None) -> Probe:
     def probe() -> Figure:
         argv = _program(f"floors {mode}")

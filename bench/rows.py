@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from places import guest_kernel_device, guest_softverbs, one_host, veth
-from probes import (UCX_SHARED_MEMORY, UCX_TCP, Probe, crowded_latency, floor, perftest_bandwidth,
-                    perftest_latency, perftest_rate, program, system_calls, ucx_bandwidth,
-                    ucx_latency, ucx_rate)
+from probes import (UCX_SHARED_MEMORY, UCX_TCP, Probe, crowded_latency, endpoint_latency, floor,
+                    perftest_bandwidth, perftest_latency, perftest_rate, program, system_calls,
+                    ucx_bandwidth, ucx_latency, ucx_rate)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -98,6 +98,11 @@ CM = Group("cm", "The connection manager, on one host", [
         at_most=15, once=True),
 ])
 
+ENDPOINT = Group("endpoint", "The endpoint library, beside raw verbs", [
+    Row("endpoint_lat", "passive ping-pong, 8 B", "us", endpoint_latency(200_000),
+        "ib_send_lat", SEND_LATENCY, at_most=1.1),
+])
+
 CONTEXT = Group("context", "Other conditions, and UCX's fastest raw transports", [
     Row("tuned_lat", "ib_send_lat, 8 B", "us", SEND_LATENCY,
         "posix am_lat", ucx_latency(one_host, [], "-t am_lat -x posix -d memory", 8, 500_000)),
@@ -132,4 +137,4 @@ GUEST = Group("guest", "Inside a QEMU guest, emulated unless the host has KVM, b
         "rxe", perftest_bandwidth(guest_kernel_device, "ib_write_bw", 64 * KIB, 300), at_least=10),
 ])
 
-GROUPS = [HOST, NETWORK, SCALE, CM, CONTEXT, FLOORS, GUEST]
+GROUPS = [HOST, NETWORK, SCALE, CM, ENDPOINT, CONTEXT, FLOORS, GUEST]

@@ -2,13 +2,10 @@
 #include <infiniband/verbs.h>
 
 #include "base/compiler.h"
+#include "device/newer.h"
 
-/* Values that are newer than the oldest headers that we build with. */
-enum {
-	EVENT_DEVICE_SPEED_CHANGE = 20,
-	WR_FLUSH = 14,
-	WR_ATOMIC_WRITE = 15
-};
+/* Newer than the oldest headers that we build with. */
+#define EVENT_DEVICE_SPEED_CHANGE 20
 
 struct name {
 	int value;
@@ -102,8 +99,8 @@ static const struct name opcodes[] = {
 	{ IBV_WR_SEND_WITH_INV, "send-with-inv" },
 	{ IBV_WR_TSO, "tso" },
 	{ IBV_WR_DRIVER1, "driver1" },
-	{ WR_FLUSH, "flush" },
-	{ WR_ATOMIC_WRITE, "atomic-write" },
+	{ SV_WR_FLUSH, "flush" },
+	{ SV_WR_ATOMIC_WRITE, "atomic-write" },
 	{ 0 },
 };
 

@@ -102,12 +102,13 @@ static void add(struct addresses *addresses, const union ibv_gid *gid)
 		addresses->gids[addresses->count++] = *gid;
 }
 
-/* Those of one interface, or with NULL those of all. */
-static void add_all(struct addresses *addresses, const struct ifaddrs *list, const char *netdev)
+/* Those of one interface, or with NULL those of all, whose rank is below `limit`. */
+static void add_all(struct addresses *addresses, const struct ifaddrs *list, const char *netdev,
+		    enum rank limit)
 {
 	union ibv_gid gid;
 
-	for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+	for (enum rank rank = 0; rank < limit; rank++)
 		for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
 			if (gid_of(entry, &gid) && rank_of(&gid) == rank &&
 			    (!netdev || is_on(entry, netdev)))
@@ -236,12 +237,16 @@ static bool shape(struct sv_port *port, const struct sv_config *config, const st
 	if (config->has_addr) {
 		add(&addresses, &config->addr);
 	} else if (config->network) {
-		add_all(&addresses, list, port->netdev);
+		add_all(&addresses, list, port->netdev, RANK_COUNT);
+		/* Through lo, --no-shm reaches the host's other addresses too, if they need no
+		 * scope. */
+		if (!config->netdev[0])
+			add_all(&addresses, list, NULL, RANK_LINK_LOCAL);
 	} else {
 		port->ifindex = 1; /* Linux gives it to lo in every namespace. */
 		port->active = true;
 		add(&addresses, &localhost);
-		add_all(&addresses, list, NULL);
+		add_all(&addresses, list, NULL, RANK_COUNT);
 	}
 	update_table(port, &addresses, config->port.gid_tbl_len);
 	if (!port->guid)

@@ -39,15 +39,22 @@ bool sv_environment_append(const char *variable, const char *separator, const ch
 	return done;
 }
 
-/* PREFIX/bin/softverbs has its library in PREFIX/lib/softverbs. */
-static bool find_library_dir(char directory[PATH_MAX])
+bool sv_own_path(char path[PATH_MAX])
 {
 	/* The name that we were started by serves where /proc is not mounted. */
 	const char *started_as = (const char *)getauxval(AT_EXECFN);
+
+	return realpath("/proc/self/exe", path) || (started_as && realpath(started_as, path)) ||
+	       sv_fail(false, "cannot find where softverbs is installed: %m");
+}
+
+/* PREFIX/bin/softverbs has its library in PREFIX/lib/softverbs. */
+static bool find_library_dir(char directory[PATH_MAX])
+{
 	char prefix[PATH_MAX];
 
-	if (!realpath("/proc/self/exe", prefix) && !(started_as && realpath(started_as, prefix)))
-		return sv_fail(false, "cannot find where softverbs is installed: %m");
+	if (!sv_own_path(prefix))
+		return false;
 	for (int level = 0; level < 2; level++) {
 		char *slash = strrchr(prefix, '/');
 

@@ -2,7 +2,11 @@
 #ifndef SV_CLI_ENVIRONMENT_H
 #define SV_CLI_ENVIRONMENT_H
 
+#include <limits.h>
 #include <stdbool.h>
+
+/* The real path of this program. */
+bool sv_own_path(char path[PATH_MAX]);
 
 bool sv_environment_set(const char *variable, const char *value);
 /* Adds an item to the end of a list, which may be empty or unset. */

@@ -16,6 +16,9 @@ static const struct command {
 } commands[] = {
 	{ "run", "[OPTION...] [--] COMMAND [ARG...]",
 	  "run COMMAND, which sees the device, as do its children", sv_command_run },
+	{ "doctor", "[OPTION...]",
+	  "test and time the device, and say which fast paths this host allows",
+	  sv_command_doctor },
 };
 
 void sv_complain(const char *format, ...)
@@ -37,7 +40,7 @@ static int print_help(void)
 	for (size_t i = 0; i < SV_COUNT_OF(commands); i++)
 		printf("  softverbs %s %s\n      %s\n", commands[i].name, commands[i].arguments,
 		       commands[i].summary);
-	printf("  softverbs --help | --version\n\nOptions of run:\n");
+	printf("  softverbs --help | --version\n\nOptions of run and doctor:\n");
 	sv_options_print_help();
 	return EXIT_SUCCESS;
 }

@@ -206,6 +206,7 @@ static void interpret(struct device *device, struct sv_devinfo_report *report)
 {
 	static const char *const of_the_link[] = { "active_mtu", "active_width", "active_speed" };
 	struct entry *link_layer = entry_of(device, "link_layer");
+	struct entry *pkeys = entry_of(device, "pkey_tbl_len");
 	struct entry *memory = entry_of(device, "max_dm_size");
 
 	report->infiniband =
@@ -220,6 +221,9 @@ static void interpret(struct device *device, struct sv_devinfo_report *report)
 				    strcasestr(entry->value, "invalid")))
 			entry->line = 0;
 	}
+	/* An iWARP port has no P_Key table, but a queue pair here needs its one entry. */
+	if (pkeys->line && strcmp(pkeys->value, "0") == 0)
+		pkeys->line = 0;
 	if (!memory->line && device->has_port && entry_of(device, "max_wq_type_rq")->line)
 		*memory = (struct entry){ .line = device->line + 1, .value = "0" };
 	if (device->transport && !strcasestr(device->transport, "InfiniBand"))

@@ -96,19 +96,23 @@ static bool simplify(char *text, size_t size, struct sv_reason *reason)
 {
 	struct decoder decoder = start_decoding((const uint8_t *)text, size);
 	int32_t previous = END;
+	unsigned int line = 1;
 
 	for (int32_t character; (character = next_character(&decoder)) != END;
 	     previous = character) {
 		if (!character)
-			return sv_misconfigured(reason, "this is not a text file");
-		if (character == ESCAPE)
+			return sv_misconfigured(
+				reason, "line %u has a NUL byte, so this is not text", line);
+		if (character == ESCAPE) {
 			skip_control_sequence(&decoder);
-		else if (character == '\r' || (character == '\n' && previous != '\r'))
+		} else if (character == '\r' || (character == '\n' && previous != '\r')) {
 			*text++ = '\n';
-		else if (is_blank(character))
+			line++;
+		} else if (is_blank(character)) {
 			*text++ = ' ';
-		else if (character != '\n' && !is_invisible(character))
+		} else if (character != '\n' && !is_invisible(character)) {
 			*text++ = (char)(character >= ' ' && character <= '~' ? character : '?');
+		}
 	}
 	*text = '\0';
 	return true;

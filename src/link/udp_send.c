@@ -16,17 +16,6 @@ enum {
 	MAX_TRAINS_PER_BURST = 7,
 	/* Once this much waits, the receiver should have it to work on. */
 	FLUSH_THRESHOLD = 64 * 1024,
-	FLOW_LABEL_MASK = 0xfffff,
-};
-
-/* What sendmmsg() needs for one datagram. */
-struct datagram {
-	union sv_udp_address to;
-	struct iovec body;
-	union {
-		size_t align;
-		char room[CMSG_SPACE(sizeof(struct in6_pktinfo)) + 4 * CMSG_SPACE(sizeof(int))];
-	} control;
 };
 
 /* A burst on its way into the buffer. */
@@ -38,34 +27,13 @@ struct loading {
 	size_t piece_offset;
 };
 
-static const struct sv_udp_source *open_source(struct sv_udp_sender *sender, bool ipv4,
-					       unsigned int index)
-{
-	struct sv_udp_source *source = &sender->sources[ipv4][index];
-
-	if (source->fd < 0)
-		source->fd = sv_udp_open_sender(ipv4 ? AF_INET : AF_INET6, &source->port);
-	return source->fd < 0 ? NULL : source;
-}
-
-int sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device)
+void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device)
 {
 	sender->device = device;
 	sender->sent = sender->count = sender->used = 0;
+	sender->labels = sender->segments = true;
 	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
 		sender->sources[false][i].fd = sender->sources[true][i].fd = -1;
-
-	const struct sv_udp_source *source = open_source(sender, true, 0);
-
-	if (!source)
-		return errno;
-	open_source(sender, false, 0);
-	sender->labels = true;
-	sender->segments = sv_udp_set_option(source->fd, SOL_UDP, UDP_SEGMENT, 0);
-	if (!sender->segments)
-		sv_log(&device->log, SV_LOG_INFO,
-		       "the kernel lacks UDP_SEGMENT: packets go singly");
-	return 0;
 }
 
 void sv_udp_sender_close(struct sv_udp_sender *sender)
@@ -92,89 +60,20 @@ static SV_COLD void discard(struct sv_udp_sender *sender, const struct sv_route 
 		   sv_gid_text(&route->dgid, &to), device->port.netdev, strerror(error));
 }
 
-static void add_control(struct msghdr *message, int level, int type, const void *data, size_t size)
+static SV_COLD void stop_segmenting(struct sv_udp_sender *sender)
 {
-	struct cmsghdr header = { .cmsg_len = CMSG_LEN(size),
-				  .cmsg_level = level,
-				  .cmsg_type = type };
-	char *at = (char *)message->msg_control + message->msg_controllen;
-
-	memset(at, 0, CMSG_SPACE(size));
-	memcpy(at, &header, sizeof(header));
-	memcpy(at + CMSG_LEN(0), data, size);
-	message->msg_controllen += CMSG_SPACE(size);
-}
-
-/* Zero leaves a field at the system's default. */
-static void add_field(struct msghdr *message, int level, int type, uint32_t value)
-{
-	if (value)
-		add_control(message, level, type, &value, sizeof(value));
-}
-
-/*
- * The routing table chooses the interface, since a host's own addresses are reached through lo;
- * but it knows nothing of groups.
- */
-static void add_ip_header(const struct sv_udp_sender *sender, struct msghdr *message,
-			  const struct sv_route *route)
-{
-	uint32_t ifindex = sv_gid_is_multicast(&route->dgid) ? sender->device->port.ifindex : 0;
-
-	if (sv_gid_is_ipv4(&route->dgid)) {
-		struct in_pktinfo from = { .ipi_ifindex = (int)ifindex };
-
-		memcpy(&from.ipi_spec_dst, route->sgid.raw + 12, 4);
-		add_control(message, SOL_IP, IP_PKTINFO, &from, sizeof(from));
-		add_field(message, SOL_IP, IP_TOS, route->traffic_class);
-		add_field(message, SOL_IP, IP_TTL, route->hop_limit);
-		return;
-	}
-
-	struct in6_pktinfo from = { .ipi6_ifindex = ifindex };
-
-	memcpy(&from.ipi6_addr, route->sgid.raw, 16);
-	if (IN6_IS_ADDR_LINKLOCAL(&from.ipi6_addr))
-		from.ipi6_ifindex = sender->device->port.ifindex;
-	add_control(message, SOL_IPV6, IPV6_PKTINFO, &from, sizeof(from));
-	add_field(message, SOL_IPV6, IPV6_TCLASS, route->traffic_class);
-	add_field(message, SOL_IPV6, IPV6_HOPLIMIT, route->hop_limit);
-	if (sender->labels)
-		add_field(message, SOL_IPV6, IPV6_FLOWINFO,
-			  htonl(route->flow_label & FLOW_LABEL_MASK));
-}
-
-static void describe(struct sv_udp_sender *sender, const struct sv_udp_train *train,
-		     struct datagram *datagram, struct msghdr *message)
-{
-	datagram->to =
-		sv_udp_address_of(&train->route.dgid, SV_ROCE_PORT, sender->device->port.ifindex);
-	datagram->body = (struct iovec){ sender->buffer + train->offset, train->size };
-	*message = (struct msghdr){
-		.msg_name = &datagram->to,
-		.msg_namelen = sv_udp_address_size(&datagram->to),
-		.msg_iov = &datagram->body,
-		.msg_iovlen = 1,
-		.msg_control = &datagram->control,
-	};
-	add_ip_header(sender, message, &train->route);
-	if (train->packets > 1)
-		add_control(message, SOL_UDP, UDP_SEGMENT, &train->packet_size, sizeof(uint16_t));
+	if (sender->segments)
+		sv_log(&sender->device->log, SV_LOG_INFO,
+		       "the kernel or %s lacks UDP_SEGMENT: packets go singly",
+		       sender->device->port.netdev);
+	sender->segments = false;
 }
 
 /* Sends the leading trains that share a socket. Returns how many, or -1 with errno. */
 static int transmit(struct sv_udp_sender *sender, const struct sv_udp_train *trains,
 		    unsigned int available)
 {
-	struct datagram datagrams[SV_UDP_MAX_TRAINS];
-	struct mmsghdr messages[SV_UDP_MAX_TRAINS];
-	unsigned int count = 0;
-
-	for (; count < available && trains[count].source == trains->source; count++)
-		describe(sender, &trains[count], &datagrams[count], &messages[count].msg_hdr);
-
-	int sent = (int)syscall(SYS_sendmmsg, trains->source->fd, messages, count,
-				MSG_DONTWAIT | MSG_NOSIGNAL);
+	int sent = sv_udp_transmit(trains, available, sender->device->port.ifindex, sender->labels);
 
 	for (int i = 0; i < sent; i++)
 		sender->device->counters[SV_COUNTER_UDP_SENT_PACKETS] += trains[i].packets;
@@ -192,11 +91,10 @@ static int transmit_singly(struct sv_udp_sender *sender, struct sv_udp_train *tr
 		uint32_t before = i * train->packet_size;
 
 		singles[i] = *train;
-		singles[i].offset += before;
+		singles[i].bytes += before;
 		singles[i].size = SV_MIN(train->packet_size, train->size - before);
 		singles[i].packets = 1;
-		sv_icrc_seal(&envelope, sender->buffer + singles[i].offset,
-			     singles[i].size - SV_ICRC_SIZE);
+		sv_icrc_seal(&envelope, singles[i].bytes, singles[i].size - SV_ICRC_SIZE);
 	}
 
 	int sent = transmit(sender, singles, count);
@@ -205,7 +103,7 @@ static int transmit_singly(struct sv_udp_sender *sender, struct sv_udp_train *tr
 		return -1;
 	if (sent == train->packets)
 		return 1;
-	train->offset += (uint32_t)sent * train->packet_size;
+	train->bytes += (uint32_t)sent * train->packet_size;
 	train->size -= (uint32_t)sent * train->packet_size;
 	train->packets -= (uint16_t)sent;
 	return 0;
@@ -223,11 +121,8 @@ static SV_COLD int transmit_plainer(struct sv_udp_sender *sender, struct sv_udp_
 	}
 	if (sent < 0 && train->packets > 1) {
 		sent = transmit_singly(sender, train);
-		sender->segments = sent < 0;
-		if (!sender->segments)
-			sv_log(&sender->device->log, SV_LOG_INFO,
-			       "%s does not take UDP_SEGMENT: packets go singly",
-			       sender->device->port.netdev);
+		if (sent >= 0)
+			stop_segmenting(sender);
 	}
 	return sent;
 }
@@ -286,7 +181,7 @@ static struct sv_udp_train *train_for(const struct loading *loading, uint32_t si
 	sender->trains[sender->count] = (struct sv_udp_train){
 		.route = *loading->outgoing->route,
 		.source = loading->source,
-		.offset = sender->used,
+		.bytes = sender->buffer + sender->used,
 		.packet_size = (uint16_t)size,
 	};
 	return &sender->trains[sender->count++];
@@ -376,23 +271,41 @@ static bool is_on_this_host(const struct sv_device *device, const union ibv_gid 
 	       sv_gid_is_multicast(gid) || sv_port_find_gid(&device->port, gid) >= 0;
 }
 
+static const struct sv_udp_source *open_source(struct sv_udp_sender *sender,
+					       const struct sv_route *route, unsigned int index)
+{
+	struct sv_udp_source *sources = sender->sources[sv_gid_is_ipv4(&route->dgid)];
+
+	if (sv_likely(sources[index].fd >= 0))
+		return &sources[index];
+	if (sv_udp_source_open(&sources[index], route)) {
+		/* An older kernel would ignore the request, and send a train as one packet. */
+		if (!sv_udp_set_option(sources[index].fd, SOL_UDP, UDP_SEGMENT, 0))
+			stop_segmenting(sender);
+		return &sources[index];
+	}
+	/* With no descriptor left, share a port. */
+	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+		if (sources[i].fd >= 0)
+			return &sources[i];
+	return NULL;
+}
+
 /* The socket for a packet, or NULL if it had to be discarded. */
 static const struct sv_udp_source *source_for(struct sv_udp_sender *sender,
 					      const struct sv_outgoing *outgoing)
 {
 	const struct sv_route *route = outgoing->route;
-	bool ipv4 = sv_gid_is_ipv4(&route->dgid);
-	unsigned int index = sv_udp_pool_index(outgoing->packet.dest_qp);
 	const struct sv_udp_source *source = NULL;
 	int saved = errno;
 
-	if (ipv4 != sv_gid_is_ipv4(&route->sgid))
+	if (sv_gid_is_ipv4(&route->dgid) != sv_gid_is_ipv4(&route->sgid))
 		errno = EAFNOSUPPORT;
 	else if (sv_udp_is_confined(sender->device) &&
 		 !is_on_this_host(sender->device, &route->dgid))
 		errno = ENETUNREACH;
-	else if (!(source = open_source(sender, ipv4, index)))
-		source = open_source(sender, ipv4, 0); /* With no descriptor left, share a port. */
+	else
+		source = open_source(sender, route, sv_udp_pool_index(outgoing->packet.dest_qp));
 	if (!source)
 		discard(sender, route, sv_packet_count(&outgoing->packet), errno);
 	errno = saved;

@@ -11,23 +11,7 @@
 #include "device/device.h"
 #include "host/registry.h"
 #include "link/link.h"
-
-#define SV_UDP_MAX_TRAINS 32
-
-/* Each destination slot has its own source port, lest the receiver's GRO mix their packets. */
-struct sv_udp_source {
-	int fd; /* -1 until it is needed. */
-	uint16_t port;
-};
-
-struct sv_udp_train {
-	struct sv_route route;
-	const struct sv_udp_source *source;
-	uint32_t offset; /* In the sender's buffer. */
-	uint32_t size;
-	uint16_t packet_size;
-	uint16_t packets;
-};
+#include "link/udp_source.h"
 
 struct sv_udp_sender {
 	struct sv_device *device;
@@ -38,12 +22,15 @@ struct sv_udp_sender {
 	unsigned int count;
 	uint32_t used; /* Of the buffer. */
 	struct sv_udp_train trains[SV_UDP_MAX_TRAINS];
-	struct sv_udp_source sources[2][SV_UDP_SLOT_LIMIT]; /* IPv6, then IPv4. */
+	/*
+	 * For IPv6, then IPv4. Each destination slot has its own source port, lest the receiver's
+	 * GRO mix their packets.
+	 */
+	struct sv_udp_source sources[2][SV_UDP_SLOT_LIMIT];
 	_Alignas(SV_CACHE_LINE) uint8_t buffer[160 * 1024];
 };
 
-/* Returns 0 or an errno, and must be closed either way. */
-int sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device);
+void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device);
 void sv_udp_sender_close(struct sv_udp_sender *sender);
 
 /* Takes a packet or a burst, which may wait for sv_udp_flush(). Keeps errno. */

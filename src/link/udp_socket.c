@@ -122,22 +122,20 @@ int sv_udp_open_receiver(int family)
 	return fd;
 }
 
-int sv_udp_open_sender(int family, uint16_t *port)
+int sv_udp_open_sender(union sv_udp_address *address)
 {
 	struct sock_filter drop_all[] = { BPF_STMT(BPF_RET | BPF_K, 0) };
-	union sv_udp_address address = { .ipv6.sin6_family = (sa_family_t)family };
-	socklen_t size = sv_udp_address_size(&address);
-	int fd = open_socket(family);
+	socklen_t size = sv_udp_address_size(address);
+	int fd = open_socket(address->any.sa_family);
 
 	set_options(&fd, sender_options, SV_COUNT_OF(sender_options));
-	if (family == AF_INET6)
+	if (address->any.sa_family == AF_INET6)
 		set_options(&fd, ipv6_sender_options, SV_COUNT_OF(ipv6_sender_options));
 	if (fd < 0)
 		return -1;
 	set_filter(fd, drop_all, SV_COUNT_OF(drop_all));
-	if (bind(fd, &address.any, size) || getsockname(fd, &address.any, &size))
+	if (bind(fd, &address->any, size) || getsockname(fd, &address->any, &size))
 		sv_fd_close(&fd);
-	*port = sv_udp_port_of(&address);
 	return fd;
 }
 

@@ -47,8 +47,8 @@ bool sv_udp_set_option(int fd, int level, int name, int value);
  * AF_INET6 takes IPv4 too.
  */
 int sv_udp_open_receiver(int family);
-/* A sender has a port of its own, on which it takes nothing. */
-int sv_udp_open_sender(int family, uint16_t *port);
+/* A sender is given a port, which is stored in the address, and takes nothing on it. */
+int sv_udp_open_sender(union sv_udp_address *address);
 
 /* These return false with errno. */
 bool sv_udp_bind_to_interface(int fd, uint32_t ifindex, const char *name);

@@ -66,7 +66,8 @@ static int open_link(void **state)
 		source[i] = (uint8_t)(i * 7 + i / 251);
 	sv_registry_init(&registry, &device.config);
 	sv_udp_receiver_init(&receiver, &device, arrive);
-	return sv_udp_pool_open(&pool, &device, &registry) || sv_udp_sender_open(&sender, &device);
+	sv_udp_sender_open(&sender, &device);
+	return sv_udp_pool_open(&pool, &device, &registry);
 }
 
 static int close_link(void **state)
@@ -128,8 +129,6 @@ static void a_burst_arrives_as_packets_at_every_mtu(void **state)
 static void consecutive_messages_and_a_closing_ack_share_a_train(void **state)
 {
 	(void)state;
-	if (!sender.segments)
-		skip();
 	for (int i = 0; i < 10; i++)
 		post(message(SV_OP_SEND_ONLY, 64, 0));
 	post(message(SV_OP_ACK, 0, 0));
@@ -160,12 +159,18 @@ static void the_ip_header_follows_the_route(void **state)
 	expect_packets(pool.sockets[SLOT], 1);
 	assert_memory_equal(&got.route, &route, sizeof(route));
 
-	if (sender.sources[false][0].fd < 0)
+	route = (struct sv_route){ route.dgid, route.sgid, .hop_limit = 3 };
+	post(message(SV_OP_SEND_ONLY, 5, 0));
+	expect_packets(pool.sockets[SLOT], 2);
+	assert_memory_equal(&got.route, &route, sizeof(route));
+
+	if (access("/proc/net/if_inet6", F_OK))
 		skip();
 	route.sgid = route.dgid = ipv6_loopback;
+	route.traffic_class = 0x20;
 	route.flow_label = 0x12345;
 	post(message(SV_OP_SEND_ONLY, 3000, 10));
-	expect_packets(pool.sockets[SLOT], 4);
+	expect_packets(pool.sockets[SLOT], 5);
 	assert_memory_equal(&got.route, &route, sizeof(route));
 }
 

@@ -1,0 +1,42 @@
+/* A socket that sends trains, each with the IP header that its route asks for. */
+#ifndef SV_LINK_UDP_SOURCE_H
+#define SV_LINK_UDP_SOURCE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "packet/route.h"
+
+#define SV_UDP_MAX_TRAINS 32
+
+struct sv_udp_source {
+	int fd; /* -1 until it is opened. */
+	uint16_t port;
+	/*
+	 * What the socket puts in an IPv4 header unasked: the fields of the first route that used
+	 * it. Asking with each datagram would add a quarter to the cost of a small one.
+	 */
+	struct sv_route usual;
+};
+
+/* Packets of one size, of which the last may be shorter. */
+struct sv_udp_train {
+	struct sv_route route;
+	const struct sv_udp_source *source;
+	uint8_t *bytes;
+	uint32_t size;
+	uint16_t packet_size;
+	uint16_t packets;
+};
+
+/* Opens a socket for the route's IP version. False with errno. */
+bool sv_udp_source_open(struct sv_udp_source *source, const struct sv_route *route);
+
+/*
+ * Sends the leading trains that share a source, in one system call. Returns how many, or -1 with
+ * errno. `ifindex` is where groups and link-local addresses are; `labels` allows flow labels.
+ */
+int sv_udp_transmit(const struct sv_udp_train *trains, unsigned int count, uint32_t ifindex,
+		    bool labels);
+
+#endif

@@ -22,9 +22,19 @@ static bool is_private(const char *path)
 	       faccessat(AT_FDCWD, path, R_OK | W_OK | X_OK, AT_EACCESS) == 0;
 }
 
+/* After `sudo -E`, XDG_RUNTIME_DIR is another user's, who could replace what we put there. */
+static bool is_trusted(const char *parent)
+{
+	struct stat status;
+
+	return stat(parent, &status) == 0 &&
+	       (status.st_uid == 0 || status.st_uid == geteuid() || (status.st_mode & S_ISVTX));
+}
+
 static bool claim_in(const char *parent, char path[SV_RUNTIME_DIR_SIZE])
 {
-	if (!parent || parent[0] != '/' || strpbrk(parent, SV_LOADER_CHARACTERS))
+	if (!parent || parent[0] != '/' || strpbrk(parent, SV_LOADER_CHARACTERS) ||
+	    !is_trusted(parent))
 		return false;
 	for (int attempt = 0; attempt < NAMES_PER_PARENT; attempt++) {
 		int length = snprintf(path, SV_RUNTIME_DIR_SIZE, "%s/softverbs-%u%s%.0d", parent,

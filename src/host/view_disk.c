@@ -22,9 +22,13 @@ static const char *text_of(const char *file)
 	return file + strlen(file) + 1;
 }
 
-#define for_each_file(file, view)                                                     \
-	for (const char *file = (view)->files; (file) < (view)->files + (view)->size; \
-	     (file) = text_of(text_of(file)))
+/* NULL after the last. */
+static const char *next_file(const struct sv_view *view, const char *file)
+{
+	const char *next = text_of(text_of(file));
+
+	return next < view->files + view->size ? next : NULL;
+}
 
 bool sv_path_is_within(const char *path, const char *directory)
 {
@@ -35,7 +39,7 @@ bool sv_path_is_within(const char *path, const char *directory)
 
 const char *sv_view_find(const struct sv_view *view, const char *path)
 {
-	for_each_file(file, view)
+	for (const char *file = view->files; file; file = next_file(view, file))
 		if (strcmp(file, path) == 0)
 			return text_of(file);
 	return NULL;
@@ -101,12 +105,12 @@ bool sv_view_publish(const struct sv_view *view, const char *path, char root[SV_
 		return false;
 	(void)snprintf(root, SV_VIEW_ROOT_SIZE, "%s/view-%016" PRIx64, runtime,
 		       sv_hash(view->files, view->size));
-	for_each_file(file, view) {
+	for (const char *file = view->files; file; file = next_file(view, file)) {
 		if (strcmp(file, path) == 0)
 			return publish_file(runtime, root, file);
 		is_directory |= sv_path_is_within(file, path);
 	}
-	for_each_file(file, view)
+	for (const char *file = view->files; file; file = next_file(view, file))
 		if (is_directory && !publish_file(runtime, root, file))
 			return false;
 	return true;

@@ -7,7 +7,7 @@ import os
 import unittest
 
 from command import DEVICE, CommandTest, needs_namespaces
-from rig.hosts import as_ordinary_user, copy_for_everyone
+from rig.hosts import NOBODY, as_ordinary_user, copy_for_everyone
 
 PORT = f"{DEVICE}/ports/1"
 GIDS = f"cat {PORT}/gids/?"
@@ -106,6 +106,12 @@ class Storage(CommandTest):
         open_folder.chmod(0o777)
         self.assertEqual(self.shell(f"cat {PORT}/state"), "4: ACTIVE\n")
         self.assertEqual(list(open_folder.iterdir()), [])
+
+    @unittest.skipUnless("setpriv" in as_ordinary_user(), "there is no second user")
+    def test_another_users_runtime_directory_is_passed_over(self):
+        os.chown(self.scratch / "runtime", NOBODY, NOBODY)
+        self.assertEqual(self.shell(f"cat {PORT}/state", TMPDIR=str(self.scratch)), "4: ACTIVE\n")
+        self.assertEqual(self.views(), [])
 
     def test_an_ordinary_user_needs_no_home(self):
         command = copy_for_everyone(self.scratch)

@@ -1,13 +1,12 @@
 #include "explain/log.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/quiet_write.h"
 
 enum {
 	LINE_SIZE = 1024,
@@ -15,42 +14,16 @@ enum {
 	RATION_SECONDS = 10
 };
 
-/* A closed pipe or a file size limit must not kill the program with a signal meant for us. */
-static void write_without_signals(int fd, const char *line, size_t size)
-{
-	sigset_t ours;
-	sigset_t saved;
-	sigset_t pending;
-
-	sigemptyset(&ours);
-	sigaddset(&ours, SIGPIPE);
-	sigaddset(&ours, SIGXFSZ);
-	pthread_sigmask(SIG_BLOCK, &ours, &saved);
-	sigpending(&pending);
-	if (sv_fd_write(fd, line, size) < 0 && (errno == EPIPE || errno == EFBIG)) {
-		int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
-
-		sigemptyset(&ours);
-		sigaddset(&ours, raised);
-		if (!sigismember(&pending, raised))
-			sigtimedwait(&ours, NULL, &(struct timespec){ 0 });
-	}
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-}
-
 /* The file is opened for each line, so the program can never close or reuse our descriptor. */
 static void write_line(const struct sv_log *log, const char *line, size_t size)
 {
 	int fd = -1;
-	int cancel_state;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (log->file && log->file[0])
 		fd = (int)syscall(SYS_openat, AT_FDCWD, log->file,
 				  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
-	write_without_signals(fd >= 0 ? fd : STDERR_FILENO, line, size);
+	sv_quiet_write(fd >= 0 ? fd : STDERR_FILENO, line, size);
 	sv_fd_close(&fd);
-	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static void emit(const struct sv_log *log, const char *text)

@@ -1,6 +1,7 @@
 #include "explain/names.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/compiler.h"
 
@@ -64,6 +65,13 @@ const char *sv_wr_opcode_name(unsigned int opcode)
 	};
 
 	return NAME_OF(names, opcode);
+}
+
+const char *sv_errno_name(int error)
+{
+	const char *name = strerrorname_np(error);
+
+	return name ? name : "?";
 }
 
 static const char *name_bits(unsigned int bits, const char *prefix, const char *const *table,

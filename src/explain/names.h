@@ -9,6 +9,8 @@ const char *sv_qp_state_name(unsigned int state);
 const char *sv_qp_type_name(unsigned int type);
 const char *sv_wc_status_name(unsigned int status);
 const char *sv_wr_opcode_name(unsigned int opcode);
+/* Such as "ENOMEM", or "?". */
+const char *sv_errno_name(int error);
 
 struct sv_names {
 	char text[160];

@@ -1,0 +1,13 @@
+/* Writing to a file or a pipe without a signal that would kill the host program. */
+#ifndef SV_BASE_QUIET_WRITE_H
+#define SV_BASE_QUIET_WRITE_H
+
+#include <stddef.h>
+
+/*
+ * Writes everything, and returns 0 or an errno. A closed pipe and a file size limit give only
+ * EPIPE and EFBIG. It is not a cancellation point.
+ */
+int sv_quiet_write(int fd, const void *data, size_t size);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * A pcap file that any number of processes append to.
+ *
+ * A process that is killed inside write() can leave half a record. So appends take turns under a
+ * lock of the kernel's, and the header's reserved field says where the whole records end: the next
+ * to take the lock cuts off what lies beyond.
+ */
+#ifndef SV_TAP_CAPTURE_H
+#define SV_TAP_CAPTURE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "explain/log.h"
+#include "packet/frame.h"
+
+struct sv_capture {
+	int fd;	     /* -1 while nothing is captured. */
+	uint64_t id; /* The same for all who capture to this file; 0 while nothing is captured. */
+	const char *path;
+	const struct sv_log *log;
+	bool regular;
+	bool blocked; /* The lock's holder has stalled, so we no longer wait for it. */
+	uint8_t *records;
+	size_t used;
+};
+
+/*
+ * Joins the capture in a file, or starts one. With `afresh`, earlier contents are discarded unless
+ * somebody is still capturing to it. Returns 0 or an errno. A full disk is not an error: like any
+ * later failure to write, it stops the capture, with one message among all its processes.
+ */
+int sv_capture_open(struct sv_capture *capture, const char *path, const struct sv_log *log,
+		    bool afresh);
+/* Writes nothing, so a forked child may close its copy. */
+void sv_capture_close(struct sv_capture *capture);
+
+/* Notes a packet, or each packet of a burst. `corrupt` spoils the ICRC. */
+void sv_capture_add(struct sv_capture *capture, const struct sv_route *route, uint32_t src_qp,
+		    const struct sv_packet *packet, const uint8_t *payload, bool corrupt);
+/* Puts what was noted in the file. */
+void sv_capture_flush(struct sv_capture *capture);
+
+/* Cuts half a record off a capture file that is open for reading and writing. */
+void sv_capture_mend(int fd);
+/* Whether a capture has the file open, other than through `fd`. */
+bool sv_capture_is_in_use(int fd);
+
+#endif

@@ -174,16 +174,17 @@ int sv_registry_take_slot(const struct sv_registry *registry, unsigned int limit
 	return -1;
 }
 
-int sv_registry_call(const struct sv_registry *registry, uint8_t slot, struct sv_greeting greeting,
-		     int fd)
+bool sv_registry_names_a_process(const char *name)
+{
+	return strncmp(name, "slot/", strlen("slot/")) == 0;
+}
+
+bool sv_registry_greet(int connection, struct sv_greeting greeting, int fd)
 {
 	union descriptor_message control = { .room = { 0 } };
 	struct iovec body = { &greeting, sizeof(greeting) };
 	struct msghdr message = { .msg_iov = &body, .msg_iovlen = 1 };
-	int connection = sv_registry_connect(registry, "slot/%u", slot);
 
-	if (connection < 0)
-		return -1;
 	greeting.magic = SV_PROTOCOL_MAGIC;
 	greeting.version = SV_PROTOCOL_VERSION;
 	if (fd >= 0) {
@@ -194,7 +195,15 @@ int sv_registry_call(const struct sv_registry *registry, uint8_t slot, struct sv
 		message.msg_control = &control;
 		message.msg_controllen = sizeof(control);
 	}
-	if (syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL) < 0)
+	return syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL) >= 0;
+}
+
+int sv_registry_call(const struct sv_registry *registry, uint8_t slot, struct sv_greeting greeting,
+		     int fd)
+{
+	int connection = sv_registry_connect(registry, "slot/%u", slot);
+
+	if (connection >= 0 && !sv_registry_greet(connection, greeting, fd))
 		sv_fd_close(&connection);
 	return connection;
 }

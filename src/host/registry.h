@@ -79,6 +79,10 @@ pid_t sv_registry_peer_pid(int connection);
 /* Listens on a free slot below `limit`, trying from `start`. EADDRINUSE if all are taken. */
 int sv_registry_take_slot(const struct sv_registry *registry, unsigned int limit, uint32_t start,
 			  uint8_t *slot);
+/* Whether a listening name, without its prefix, is one at which a process answers requests. */
+bool sv_registry_names_a_process(const char *name);
+/* Sends the first message on a connection, as sv_registry_call() does. */
+bool sv_registry_greet(int connection, struct sv_greeting greeting, int fd);
 /* Connects to a slot and greets it, passing `fd` unless that is -1. Fills in magic and version. */
 int sv_registry_call(const struct sv_registry *registry, uint8_t slot, struct sv_greeting greeting,
 		     int fd);

@@ -2,6 +2,7 @@
 #include "host/view.h"
 
 #include <endian.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -137,6 +138,58 @@ static void describe_port(struct writer *writer, const struct sv_config *config,
 		describe_gid(writer, port, i, roce);
 }
 
+#define COUNTERS "/sys/class/infiniband/%s/ports/1/counters"
+#define HW_COUNTERS "/sys/class/infiniband/%s/ports/1/hw_counters"
+
+bool sv_view_has_counters_at(const struct sv_config *config, const char *path)
+{
+	struct writer standard;
+	struct writer own;
+
+	enter(&standard, COUNTERS, config->name);
+	enter(&own, HW_COUNTERS, config->name);
+	return sv_path_is_within(path, standard.directory) ||
+	       sv_path_is_within(path, own.directory);
+}
+
+/* Faults of a physical link, which this port cannot have. No value is cached: hence `lifespan`. */
+static void describe_fixed_counters(struct writer *writer, const struct sv_config *config)
+{
+	enter(writer, COUNTERS, config->name);
+	put(writer, "symbol_error", "0");
+	put(writer, "link_error_recovery", "0");
+	put(writer, "local_link_integrity_errors", "0");
+	put(writer, "port_rcv_remote_physical_errors", "0");
+	enter(writer, HW_COUNTERS, config->name);
+	put(writer, "lifespan", "0");
+}
+
+static void describe_counters(struct writer *writer, const struct sv_config *config,
+			      const uint64_t *totals)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} standard[] = {
+		/* InfiniBand counts data in words of four bytes. */
+		{ "port_xmit_data", totals[SV_COUNTER_SENT_BYTES] / 4 },
+		{ "port_rcv_data", totals[SV_COUNTER_RECEIVED_BYTES] / 4 },
+		{ "port_xmit_packets", totals[SV_COUNTER_SENT_PACKETS] },
+		{ "port_rcv_packets", totals[SV_COUNTER_RECEIVED_PACKETS] },
+		{ "port_xmit_discards", totals[SV_COUNTER_SEND_DISCARDS] },
+		{ "port_rcv_errors", totals[SV_COUNTER_MALFORMED] + totals[SV_COUNTER_BAD_ICRC] },
+		{ "port_rcv_constraint_errors", totals[SV_COUNTER_BAD_PKEY] },
+	};
+
+	describe_fixed_counters(writer, config);
+	enter(writer, COUNTERS, config->name);
+	for (size_t i = 0; i < SV_COUNT_OF(standard); i++)
+		put(writer, standard[i].name, "%" PRIu64, standard[i].value);
+	enter(writer, HW_COUNTERS, config->name);
+	for (enum sv_counter counter = 0; counter < SV_COUNTER_COUNT; counter++)
+		put(writer, sv_counter_name(counter), "%" PRIu64, totals[counter]);
+}
+
 static void describe_device_files(struct writer *writer, const struct sv_config *config)
 {
 	enter(writer, "/sys/class/infiniband_verbs");
@@ -147,6 +200,16 @@ static void describe_device_files(struct writer *writer, const struct sv_config 
 	put(writer, "abi_version", "%d", RDMA_CM_ABI);
 	(void)fprintf(writer->stream, "%s%c%c", SV_VIEW_UVERBS, '\0', '\0');
 	(void)fprintf(writer->stream, "%s%c%c", SV_VIEW_RDMA_CM, '\0', '\0');
+}
+
+static bool finish(struct sv_view *view, FILE *stream)
+{
+	bool failed = ferror(stream);
+
+	if (fclose(stream) == 0 && !failed && view->files)
+		return true;
+	sv_view_free(view);
+	return false;
 }
 
 bool sv_view_describe(struct sv_view *view, const struct sv_config *config,
@@ -161,14 +224,22 @@ bool sv_view_describe(struct sv_view *view, const struct sv_config *config,
 	describe_identity(&writer, config, port);
 	describe_locality(&writer, config);
 	describe_port(&writer, config, port);
+	describe_fixed_counters(&writer, config);
 	describe_device_files(&writer, config);
+	return finish(view, writer.stream);
+}
 
-	bool failed = ferror(writer.stream);
+bool sv_view_describe_counters(struct sv_view *view, const struct sv_config *config,
+			       const uint64_t totals[SV_COUNTER_COUNT])
+{
+	*view = (struct sv_view){ 0 };
 
-	if (fclose(writer.stream) == 0 && !failed && view->files)
-		return true;
-	sv_view_free(view);
-	return false;
+	struct writer writer = { .stream = open_memstream(&view->files, &view->size) };
+
+	if (!writer.stream)
+		return false;
+	describe_counters(&writer, config, totals);
+	return finish(view, writer.stream);
 }
 
 void sv_view_free(struct sv_view *view)

@@ -78,13 +78,13 @@ static bool write_file(const char *runtime, const char *path, const char *text)
 	return done;
 }
 
-static bool publish_file(const char *runtime, const char *root, const char *file)
+static bool publish_file(const char *runtime, const char *root, const char *file, bool anew)
 {
 	const char *text = text_of(file);
 	char path[PATH_SIZE];
 
 	(void)snprintf(path, sizeof(path), "%s%s", root, file);
-	if (access(path, F_OK) == 0)
+	if (!anew && access(path, F_OK) == 0)
 		return true;
 	make_parents(path, strlen(runtime));
 	if (!*text)
@@ -107,11 +107,25 @@ bool sv_view_publish(const struct sv_view *view, const char *path, char root[SV_
 		       sv_hash(view->files, view->size));
 	for (const char *file = view->files; file; file = next_file(view, file)) {
 		if (strcmp(file, path) == 0)
-			return publish_file(runtime, root, file);
+			return publish_file(runtime, root, file, false);
 		is_directory |= sv_path_is_within(file, path);
 	}
 	for (const char *file = view->files; file; file = next_file(view, file))
-		if (is_directory && !publish_file(runtime, root, file))
+		if (is_directory && !publish_file(runtime, root, file, false))
+			return false;
+	return true;
+}
+
+bool sv_view_rewrite(const struct sv_view *view, const char *name, const char *path,
+		     char root[SV_VIEW_ROOT_SIZE])
+{
+	char runtime[SV_RUNTIME_DIR_SIZE];
+
+	if (!sv_runtime_dir(runtime))
+		return false;
+	(void)snprintf(root, SV_VIEW_ROOT_SIZE, "%s/%s", runtime, name);
+	for (const char *file = view->files; file; file = next_file(view, file))
+		if (sv_path_is_within(file, path) && !publish_file(runtime, root, file, true))
 			return false;
 	return true;
 }

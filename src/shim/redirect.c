@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/descriptor.h"
+#include "host/totals.h"
 #include "shim/rdma_cm.h"
 
 static const char *const directories[] = {
@@ -68,15 +69,31 @@ static bool is_device(const char *path)
 	return strcmp(path, SV_VIEW_UVERBS) == 0 || strcmp(path, SV_VIEW_RDMA_CM) == 0;
 }
 
+static bool publish_counters(struct sv_view *view, const struct sv_config *config, const char *path,
+			     char root[SV_VIEW_ROOT_SIZE])
+{
+	uint64_t totals[SV_COUNTER_COUNT];
+	char name[SV_TOTALS_NAME_SIZE];
+
+	sv_totals_collect(config, totals);
+	sv_totals_name(config, name);
+	return sv_view_describe_counters(view, config, totals) &&
+	       sv_view_rewrite(view, name, path, root);
+}
+
 /* With wrong settings there is no device, and so no view; the first verb explains why. */
-static bool describe(struct sv_view *view)
+static bool publish(struct sv_view *view, const char *path, char root[SV_VIEW_ROOT_SIZE])
 {
 	struct sv_config *config = malloc(sizeof(*config));
 	struct sv_port port = { 0 };
 	struct sv_reason reason;
-	bool done = config && sv_config_from_environment(config, &reason) &&
-		    sv_port_read(&port, config, &reason) && sv_view_describe(view, config, &port);
+	bool done = config && sv_config_from_environment(config, &reason);
 
+	if (done && sv_view_has_counters_at(config, path))
+		done = publish_counters(view, config, path, root);
+	else
+		done = done && sv_port_read(&port, config, &reason) &&
+		       sv_view_describe(view, config, &port) && sv_view_publish(view, path, root);
 	free(config);
 	return done;
 }
@@ -93,7 +110,7 @@ static bool locate(const char *path, struct sv_view *view, struct sv_redirection
 	busy = true;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
-	bool published = describe(view) && sv_view_publish(view, path, root);
+	bool published = publish(view, path, root);
 
 	pthread_setcancelstate(cancel_state, NULL);
 	busy = false;

@@ -13,6 +13,8 @@ enum sv_exit_status {
 
 /* Each takes its own name as argv[0], and returns the exit status. */
 int sv_command_run(int argc, char **argv);
+int sv_command_status(int argc, char **argv);
+int sv_command_inject(int argc, char **argv);
 int sv_command_doctor(int argc, char **argv);
 
 /* Writes "softverbs: TEXT" on stderr as one line, with control characters escaped. */

@@ -16,6 +16,10 @@ static const struct command {
 } commands[] = {
 	{ "run", "[OPTION...] [--] COMMAND [ARG...]",
 	  "run COMMAND, which sees the device, as do its children", sv_command_run },
+	{ "status", "[--json] [--watch]",
+	  "show each process's queue pairs, counters and last errors", sv_command_status },
+	{ "inject", "PID RULE", "add a fault to a running process; `inject --help` has the rules",
+	  sv_command_inject },
 	{ "doctor", "[OPTION...]",
 	  "test and time the device, and say which fast paths this host allows",
 	  sv_command_doctor },

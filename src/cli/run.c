@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/debugging.h"
 #include "cli/environment.h"
 #include "cli/options.h"
 
@@ -31,6 +32,8 @@ int sv_command_run(int argc, char **argv)
 		return status;
 	if (operand == argc)
 		return sv_fail(SV_EXIT_USAGE, "no command to run; usage: " USAGE);
+	if (!sv_debugging_prepare(&config))
+		return SV_EXIT_USAGE;
 	if (!sv_environment_preload())
 		return EXIT_FAILURE;
 	return execute(argv + operand);

@@ -1,0 +1,63 @@
+#include "cli/debugging.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "cli/capture_keeper.h"
+#include "cli/command.h"
+#include "cli/environment.h"
+#include "config/option.h"
+#include "tap/capture.h"
+#include "tap/rule.h"
+
+static bool check_rules(const struct sv_config *config)
+{
+	struct sv_rule rules[SV_MAX_RULES];
+	struct sv_rule_error error;
+
+	return sv_rules_parse(rules, SV_MAX_RULES, config->faults, &error) >= 0 ||
+	       sv_fail(false, "%s", error.text);
+}
+
+/* One seed serves the whole process tree, so that the one that is printed repeats the run. */
+static bool settle_seed(const struct sv_config *config, const struct sv_log *log)
+{
+	struct sv_random random = { 0 };
+	char seed[24];
+
+	(void)snprintf(seed, sizeof(seed), "%" PRIu64,
+		       config->has_seed ? config->seed : sv_random_next(&random));
+	sv_log(log, SV_LOG_WARN, "injecting faults with seed %s; --seed %s makes the same choices",
+	       seed, seed);
+	return sv_environment_set(sv_options[SV_OPTION_SEED].variable, seed);
+}
+
+static bool start_capture(const char *path, const struct sv_log *log)
+{
+	struct sv_capture capture;
+	int error = sv_capture_open(&capture, path, log, true);
+	bool needs_keeper = capture.regular;
+
+	if (error)
+		return sv_fail(false, "--pcap: cannot write %.600s: %s", path,
+			       error == ESPIPE ? "it must be a file, not a pipe or a terminal"
+					       : strerror(error));
+	/* The disk is full already, and that has been said. */
+	if (capture.fd < 0)
+		unsetenv(sv_options[SV_OPTION_PCAP].variable);
+	sv_capture_close(&capture);
+	if (needs_keeper)
+		sv_capture_keeper_start(path);
+	return true;
+}
+
+bool sv_debugging_prepare(const struct sv_config *config)
+{
+	const struct sv_log log = { .level = config->log_level, .file = config->log_file };
+
+	return check_rules(config) && (!config->pcap[0] || start_capture(config->pcap, &log)) &&
+	       (!config->faults[0] || settle_seed(config, &log));
+}

@@ -1,0 +1,9 @@
+/* The status document, laid out for a terminal. */
+#ifndef SV_CLI_STATUS_TEXT_H
+#define SV_CLI_STATUS_TEXT_H
+
+#include <jansson.h>
+
+void sv_status_print(const json_t *document);
+
+#endif

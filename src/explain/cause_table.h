@@ -82,6 +82,28 @@ CAUSE(PEER_STALLED, 97, "peer-stalled", EIO, "")
 CAUSE(UNACKED_EVENTS, 98, "unacked-events", EIO, "acknowledge every event that was read")
 
 /* 128 to 191: the connection manager. */
+CAUSE(PORT_IN_USE, 128, "port-in-use", EADDRINUSE, "softverbs status lists the listeners")
+CAUSE(PORT_OVERLAPS, 129, "port-overlaps", EADDRNOTAVAIL, "softverbs status lists the listeners")
+CAUSE(NO_FREE_PORT, 130, "no-free-port", EADDRNOTAVAIL, "destroy the ids that are finished")
+CAUSE(FOREIGN_ADDRESS, 131, "foreign-address", EADDRNOTAVAIL, "ibv_devinfo -v lists its GIDs")
+CAUSE(NO_ROUTE, 132, "no-route", ENETUNREACH, "")
+CAUSE(NO_LISTENER, 133, "no-listener", ECONNREFUSED,
+      "start the server first, and check its address, port and port space")
+CAUSE(REJECTED, 134, "rejected", ECONNREFUSED, "")
+CAUSE(CM_TIMEOUT, 135, "cm-timeout", ETIMEDOUT,
+      "check that the peer runs, and that UDP port 4791 is open both ways")
+CAUSE(PRIVATE_DATA_TOO_LONG, 136, "private-data-too-long", EINVAL, "")
+CAUSE(WRONG_QP_TYPE, 137, "wrong-qp-type", ECONNREFUSED, "")
+CAUSE(BACKLOG_FULL, 138, "backlog-full", EAGAIN, "read events sooner, or raise the backlog")
+CAUSE(DISCONNECT_UNANSWERED, 139, "disconnect-unanswered", ETIMEDOUT,
+      "call rdma_disconnect or rdma_destroy_id on DISCONNECTED")
+CAUSE(ALREADY_ESTABLISHED, 140, "already-established", EISCONN, "")
+CAUSE(UNKNOWN_OPTION, 141, "unknown-option", ENOSYS, "")
+CAUSE(BAD_COMMAND, 142, "bad-command", EINVAL, "")
+CAUSE(NO_ROOM_FOR_RESPONSE, 143, "no-room-for-response", ENOSPC, "")
+CAUSE(INHERITED_CHANNEL, 144, "inherited-channel", EACCES,
+      "create channels and ids after fork, in the process that uses them")
+CAUSE(BAD_DATAGRAM, 145, "bad-datagram", EPROTO, "")
 
 /* 192 to 223: the network. */
 CAUSE(UDP_PORT_IN_USE, 192, "udp-port-in-use", EADDRINUSE,

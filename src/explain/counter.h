@@ -33,6 +33,8 @@
 	COUNTER(CM_RECEIVED, "cm_rcvd_msgs")            \
 	COUNTER(CM_RETRIES, "cm_retries")               \
 	COUNTER(CM_DUPLICATES, "cm_duplicates")         \
+	COUNTER(CM_BACKLOG_DROPS, "cm_backlog_drops")   \
+	COUNTER(CM_BAD_COMMANDS, "cm_bad_commands")     \
 	COUNTER(CM_MALFORMED, "cm_malformed")
 
 enum sv_counter {

@@ -86,6 +86,31 @@ int sv_registry_is_held(const struct sv_registry *registry, const char *format, 
 	return held;
 }
 
+static bool reach_member(int fd, const struct sv_registry *registry, const char *family,
+			 unsigned int number)
+{
+	char text[64];
+
+	(void)snprintf(text, sizeof(text), "%s/%u", family, number);
+	const struct name name = name_of(registry, text);
+
+	return reach(fd, &name);
+}
+
+int sv_registry_is_any_held(const struct sv_registry *registry, const char *family,
+			    unsigned int limit)
+{
+	int fd = open_socket(SOCK_DGRAM);
+	bool held = false;
+
+	if (fd < 0)
+		return -1;
+	for (unsigned int number = 0; number < limit && !held; number++)
+		held = reach_member(fd, registry, family, number);
+	sv_fd_close(&fd);
+	return held;
+}
+
 int sv_registry_scan(const struct sv_registry *registry, const char *family, bool poke,
 		     struct sv_slot_set *found)
 {
@@ -96,12 +121,7 @@ int sv_registry_scan(const struct sv_registry *registry, const char *family, boo
 		return -1;
 	found->has[0] = false;
 	for (unsigned int slot = 1; slot < SV_SLOT_LIMIT; slot++) {
-		char text[64];
-
-		(void)snprintf(text, sizeof(text), "%s/%u", family, slot);
-		const struct name name = name_of(registry, text);
-
-		found->has[slot] = reach(fd, &name);
+		found->has[slot] = reach_member(fd, registry, family, slot);
 		count += found->has[slot];
 		/* A full queue already holds a poke. */
 		if (found->has[slot] && poke)

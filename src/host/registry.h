@@ -60,6 +60,9 @@ void sv_registry_init(struct sv_registry *registry, const struct sv_config *conf
 SV_PRINTF(2) int sv_registry_hold(const struct sv_registry *registry, const char *format, ...);
 /* Whether somebody holds a name from sv_registry_hold(): 1, 0, or -1 with errno. */
 SV_PRINTF(2) int sv_registry_is_held(const struct sv_registry *registry, const char *format, ...);
+/* The same for any of "FAMILY/0" to "FAMILY/LIMIT-1". */
+int sv_registry_is_any_held(const struct sv_registry *registry, const char *family,
+			    unsigned int limit);
 /*
  * Finds the slots N for which "FAMILY/N" is held. With `poke`, also sends each an empty datagram.
  * Returns their count, or -1 with errno.

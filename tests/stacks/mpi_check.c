@@ -1,7 +1,6 @@
 /*
  * Point-to-point, allreduce, alltoall and one-sided calls, at eager and rendezvous sizes, with
- * every word checked. Each rank then prints the bytes that it handed to other ranks and the bytes
- * that its device counted.
+ * every word checked. Each rank then prints how many bytes it handed to other ranks.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -98,19 +97,6 @@ static void draw_tickets(MPI_Win window)
 	REQUIRE(drawn == (1L << ranks) - 1);
 }
 
-/* The counter is in units of four bytes. */
-static unsigned long device_bytes(const char *counter)
-{
-	char path[128], text[32] = "";
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/sys/class/infiniband/soft0/ports/1/counters/%s", counter);
-	file = fopen(path, "r");
-	REQUIRE(file && fgets(text, sizeof(text), file));
-	fclose(file);
-	return 4 * strtoul(text, NULL, 10);
-}
-
 int main(int argc, char **argv)
 {
 	static long exposed[MAX_WORDS + 1];
@@ -134,8 +120,7 @@ int main(int argc, char **argv)
 	draw_tickets(window);
 
 	MPI_Win_free(&window);
-	printf("rank %d: checked; gave %zu bytes; the device sent %lu\n", rank, bytes_to_others,
-	       device_bytes("port_xmit_data"));
+	printf("rank %d: checked; gave %zu bytes\n", rank, bytes_to_others);
 	MPI_Finalize();
 	return EXIT_SUCCESS;
 }

@@ -75,7 +75,7 @@ static int transmit(struct sv_udp_sender *sender, const struct sv_udp_train *tra
 {
 	int sent = sv_udp_transmit(trains, available, sender->device->port.ifindex, sender->labels);
 
-	for (int i = 0; i < sent; i++)
+	for (int i = 0; i < SV_MIN(sent, (int)available); i++)
 		sender->device->counters[SV_COUNTER_UDP_SENT_PACKETS] += trains[i].packets;
 	return sent;
 }

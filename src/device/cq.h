@@ -54,6 +54,7 @@ struct sv_cq {
 	bool single_threaded;
 	struct sv_lock poll_lock;
 	struct sv_cqe current;
+	uint64_t wallclock_offset; /* From a timestamp to the time of day. */
 
 	struct sv_object object;
 	struct sv_buffer buffer;

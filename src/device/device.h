@@ -36,11 +36,13 @@ struct sv_device {
 
 	uint32_t armed_cqs;
 	uint8_t slot; /* 0 until the engine has started. */
+	pid_t pid;
 	uint64_t counters[SV_COUNTER_COUNT];
 
 	struct sv_list files;  /* struct sv_file */
 	struct sv_list groups; /* struct sv_group */
-	uint32_t attachments;  /* Of QPs to multicast groups. */
+	uint32_t group_count;
+	uint32_t attachments; /* Of QPs to multicast groups. */
 	uint64_t device_memory_used;
 
 	struct sv_random random;

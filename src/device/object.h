@@ -34,6 +34,7 @@ struct sv_file {
 	struct sv_list objects[SV_OBJECT_TYPE_COUNT];
 	struct sv_event_queue events;
 	unsigned int contexts;
+	bool closing;		 /* Its objects go without waiting for acknowledgements. */
 	dev_t descriptor_device; /* These two identify cmd_fd and its duplicates. */
 	ino_t descriptor_inode;
 };

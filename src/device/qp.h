@@ -90,6 +90,7 @@ struct sv_executor {
 
 	uint8_t message; /* The operation in progress, or SV_OPERATION_INVALID. */
 	uint8_t holding; /* enum sv_holding: what `held` is. */
+	uint8_t tag_flags;
 	uint8_t wc_opcode;
 	uint32_t offset; /* Bytes of the message that have landed. */
 	uint32_t rkey;

@@ -11,6 +11,17 @@ sv_qp_target_state(const struct sv_qp *qp, const struct ibv_qp_attr *attr, unsig
 	return mask & IBV_QP_STATE ? attr->qp_state : qp->state;
 }
 
+/* As Linux does, ignores the attributes of the half that an XRC QP lacks. */
+static inline unsigned int sv_qp_effective_mask(const struct sv_qp *qp, unsigned int mask)
+{
+	if (qp->type == IBV_QPT_XRC_SEND)
+		return mask & ~(unsigned int)(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+	if (qp->type == IBV_QPT_XRC_RECV)
+		return mask & ~(unsigned int)(IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
+					      IBV_QP_RNR_RETRY);
+	return mask;
+}
+
 /* Changes nothing. Gives the new route if the mask has IBV_QP_AV, else the current one. */
 bool sv_qp_may_modify(const struct sv_qp *qp, const struct ibv_qp_attr *attr, unsigned int mask,
 		      struct sv_route *route, struct sv_reason *reason);

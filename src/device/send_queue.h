@@ -61,6 +61,14 @@ struct sv_wr_info {
 #define SV_WR_OPCODE_LIMIT 16
 extern const struct sv_wr_info sv_wr_infos[SV_WR_OPCODE_LIMIT];
 
+static inline bool sv_wr_opcode_is_allowed(const struct sv_device *device, enum ibv_qp_type type,
+					   unsigned int opcode)
+{
+	return opcode < SV_WR_OPCODE_LIMIT && (sv_wr_infos[opcode].qp_types >> type & 1) &&
+	       (!(sv_wr_infos[opcode].traits & SV_WR_IS_ATOMIC) ||
+		device->config.device.orig_attr.atomic_cap != IBV_ATOMIC_NONE);
+}
+
 /* The indices count for ever; done <= next <= started <= posted. */
 struct sv_send_queue {
 	uint8_t *wqes;

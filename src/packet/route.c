@@ -10,6 +10,7 @@ enum {
 	IPV4_VERSION_AND_LENGTH = 0x45,
 	IPV4_DONT_FRAGMENT = 0x4000,
 	FLOW_LABEL_MASK = 0xfffff,
+	NEXT_HEADER_BTH = 0x1b,
 };
 
 const char *sv_gid_text(const union ibv_gid *gid, struct sv_gid_text *text)
@@ -43,20 +44,32 @@ static void write_ipv4(const struct sv_route *route, uint32_t size, uint8_t *hea
 	sv_put16(header + 10, ipv4_checksum(header));
 }
 
+static void write_ipv6(const struct sv_route *route, uint32_t size, uint8_t next_header,
+		       uint8_t *header)
+{
+	sv_put32(header, 6U << 28 | (uint32_t)route->traffic_class << 20 |
+				 (route->flow_label & FLOW_LABEL_MASK));
+	sv_put16(header + 4, (uint16_t)size);
+	header[6] = next_header;
+	header[7] = route->hop_limit;
+	memcpy(header + 8, route->sgid.raw, 16);
+	memcpy(header + 24, route->dgid.raw, 16);
+}
+
 void sv_route_to_grh(const struct sv_route *route, uint32_t size, uint8_t grh[SV_GRH_SIZE])
 {
 	if (sv_gid_is_ipv4(&route->sgid) && sv_gid_is_ipv4(&route->dgid)) {
 		memset(grh, 0, SV_GRH_SIZE);
 		write_ipv4(route, size, grh + SV_GRH_SIZE - IPV4_SIZE);
-		return;
+	} else {
+		write_ipv6(route, UDP_SIZE + size, IPPROTO_UDP, grh);
 	}
-	sv_put32(grh, 6U << 28 | (uint32_t)route->traffic_class << 20 |
-			      (route->flow_label & FLOW_LABEL_MASK));
-	sv_put16(grh + 4, (uint16_t)(UDP_SIZE + size));
-	grh[6] = IPPROTO_UDP;
-	grh[7] = route->hop_limit;
-	memcpy(grh + 8, route->sgid.raw, 16);
-	memcpy(grh + 24, route->dgid.raw, 16);
+}
+
+void sv_route_to_infiniband_grh(const struct sv_route *route, uint32_t size,
+				uint8_t grh[SV_GRH_SIZE])
+{
+	write_ipv6(route, size, NEXT_HEADER_BTH, grh);
 }
 
 static union ibv_gid map_ipv4(const uint8_t *address)

@@ -58,7 +58,10 @@ const char *sv_gid_text(const union ibv_gid *gid, struct sv_gid_text *text);
  * `size` is that of the packet from its BTH to its ICRC.
  */
 void sv_route_to_grh(const struct sv_route *route, uint32_t size, uint8_t grh[SV_GRH_SIZE]);
-/* The reverse. False if the bytes are neither header. */
+/* The same on an InfiniBand port, where it is always a GRH. */
+void sv_route_to_infiniband_grh(const struct sv_route *route, uint32_t size,
+				uint8_t grh[SV_GRH_SIZE]);
+/* The reverse of both. False if the bytes are neither header. */
 bool sv_route_from_grh(struct sv_route *route, const uint8_t grh[SV_GRH_SIZE]);
 
 #endif

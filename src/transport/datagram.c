@@ -1,0 +1,94 @@
+#include "transport/datagram.h"
+
+#include <endian.h>
+
+#include "transport/execute.h"
+#include "transport/responder.h"
+
+/* On RoCE, Mellanox NICs report the kind of network header in wc.sl, and UCX relies on it. */
+enum {
+	SL_FOR_IPV6 = 1,
+	SL_FOR_IPV4 = 2
+};
+
+static void describe(const struct sv_qp *qp, const struct sv_incoming *incoming, struct ibv_wc *wc)
+{
+	const struct sv_packet *packet = &incoming->packet;
+	const struct sv_route *route = incoming->route;
+
+	wc->byte_len = SV_GRH_SIZE + packet->length;
+	wc->src_qp = packet->src_qp;
+	if (!(route->flags & SV_ROUTE_NO_GRH))
+		wc->wc_flags |= IBV_WC_GRH;
+	if (sv_packet_flags(packet) & SV_HAS_IMM) {
+		wc->wc_flags |= IBV_WC_WITH_IMM;
+		wc->imm_data = htobe32(packet->immediate);
+	}
+	if (sv_device_is_roce(qp->device)) {
+		wc->sl = sv_gid_is_ipv4(&route->sgid) ? SL_FOR_IPV4 : SL_FOR_IPV6;
+	} else {
+		wc->sl = route->sl;
+		wc->slid = qp->device->config.port.lid;
+	}
+}
+
+static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
+		    const struct sv_incoming *incoming, struct sv_verdict *verdict)
+{
+	struct sv_executor *executor = &qp->executor;
+	const struct sv_packet *packet = &incoming->packet;
+	uint8_t grh[SV_GRH_SIZE];
+
+	if (!sv_executor_place(executor, wqe, SV_GRH_SIZE, incoming->payload, packet->length,
+			       verdict))
+		return false;
+	if (!(incoming->route->flags & SV_ROUTE_NO_GRH)) {
+		if (sv_device_is_roce(qp->device))
+			sv_route_to_grh(incoming->route, sv_packet_wire_size(packet), grh);
+		else
+			sv_route_to_infiniband_grh(incoming->route, sv_packet_wire_size(packet),
+						   grh);
+		if (!sv_executor_place(executor, wqe, 0, grh, sizeof(grh), verdict))
+			return false;
+	}
+
+	struct sv_cqe *cqe = sv_executor_finish(executor, wqe, verdict);
+
+	if (!cqe)
+		return false;
+	describe(qp, incoming, &cqe->wc);
+	sv_cq_commit(executor->cq, cqe, packet->flags & SV_PACKET_SOLICITED);
+	return true;
+}
+
+void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming)
+{
+	const struct sv_packet *packet = &incoming->packet;
+	struct sv_device *device = qp->device;
+	struct sv_verdict verdict;
+
+	if (sv_unlikely(packet->qkey != qp->attr.qkey)) {
+		sv_count(device, SV_COUNTER_BAD_QKEY);
+		sv_explain(&device->log, SV_LOG_INFO, SV_CAUSE_BAD_QKEY,
+			   "qp %#x: dropped a datagram from qp %#x: its Q_Key is %#x, not %#x",
+			   qp->number, packet->src_qp, packet->qkey, qp->attr.qkey);
+		return;
+	}
+
+	const struct sv_recv_wqe *wqe = sv_executor_take(&qp->executor);
+
+	if (sv_unlikely(!wqe)) {
+		sv_count(device, SV_COUNTER_OUT_OF_BUFFER);
+		sv_explain(&device->log, SV_LOG_INFO, SV_CAUSE_NO_RECEIVE,
+			   "qp %#x: dropped a datagram from qp %#x: no receive is posted",
+			   qp->number, packet->src_qp);
+		return;
+	}
+	sv_verdict_init(&verdict);
+	if (sv_unlikely(!deliver(qp, wqe, incoming, &verdict))) {
+		sv_responder_fail(qp, packet->psn, &verdict);
+		return;
+	}
+	qp->counters.received_messages++;
+	qp->counters.received_bytes += packet->length;
+}

@@ -1,0 +1,9 @@
+/* The receiving side of UD. */
+#ifndef SV_TRANSPORT_DATAGRAM_H
+#define SV_TRANSPORT_DATAGRAM_H
+
+#include "device/qp.h"
+
+void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming);
+
+#endif

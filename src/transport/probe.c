@@ -1,0 +1,111 @@
+#include "transport/probe.h"
+
+#include "explain/names.h"
+#include "host/registry.h"
+#include "transport/control.h"
+#include "transport/forward.h"
+#include "transport/retry.h"
+
+void sv_probe_send(struct sv_qp *qp)
+{
+	struct sv_probe probe = {
+		.target = qp->attr.dest_qp_num,
+		.source = qp->number,
+		.token = ++qp->device->last_token,
+		.service = qp->service,
+		.unacked = qp->requester.unacked,
+		.fresh = qp->requester.fresh,
+	};
+
+	qp->requester.probe = probe.token;
+	qp->requester.probing = sv_control_send(qp->device, sv_slot_of(probe.target), SV_OP_PROBE,
+						&probe, sizeof(probe));
+}
+
+static bool owes_something(const struct sv_qp *qp, const struct sv_probe *probe)
+{
+	return qp && qp->attr.dest_qp_num == probe->source &&
+	       (qp->responder.syndrome || qp->responder.pending_replies || sv_forward_is_busy(qp));
+}
+
+static void diagnose(const struct sv_device *device, const struct sv_qp *qp,
+		     const struct sv_probe *probe, struct sv_reason *reason)
+{
+	struct sv_gid_text address;
+
+	if (!qp)
+		sv_reason_set(reason, SV_CAUSE_NO_SUCH_QP, "there is no such QP in pid %d",
+			      device->pid);
+	else if (!sv_qp_can_receive(qp))
+		sv_reason_set(reason, SV_CAUSE_PEER_NOT_READY, "that QP is in %s in pid %d%s%s",
+			      sv_qp_state_name(qp->state), device->pid, qp->error ? ": " : "",
+			      qp->error ? qp->error->text : "");
+	else if (qp->service != probe->service || qp->type == IBV_QPT_XRC_SEND)
+		sv_reason_set(reason, SV_CAUSE_PEER_MISCONNECTED, "that QP has type %s in pid %d",
+			      sv_qp_type_name(qp->type), device->pid);
+	else if (qp->attr.dest_qp_num != probe->source || !(qp->route.flags & SV_ROUTE_LOCAL))
+		sv_reason_set(reason, SV_CAUSE_PEER_MISCONNECTED,
+			      "that QP is connected to qp %#x at %s in pid %d",
+			      qp->attr.dest_qp_num, sv_gid_text(&qp->route.dgid, &address),
+			      device->pid);
+	else if (sv_psn_span(probe->unacked, qp->responder.expected) >
+		 sv_psn_span(probe->unacked, probe->fresh))
+		sv_reason_set(reason, SV_CAUSE_PSN_MISMATCH,
+			      "PSN %#x was sent, and that QP expects %#x in pid %d", probe->unacked,
+			      qp->responder.expected, device->pid);
+	else
+		sv_reason_set(reason, SV_CAUSE_NO_ACK, "packets to or from pid %d were lost",
+			      device->pid);
+}
+
+void sv_probe_answer(struct sv_device *device, const struct sv_incoming *incoming)
+{
+	struct sv_probe probe;
+
+	if (!sv_control_read(device, incoming, &probe, sizeof(probe)))
+		return;
+
+	const struct sv_qp *qp = sv_qp_find(device, probe.target);
+	struct sv_explanation answer = {
+		.target = probe.source,
+		.source = probe.target,
+		.token = probe.token,
+		.owes = owes_something(qp, &probe),
+	};
+
+	diagnose(device, qp, &probe, &answer.reason);
+	sv_control_send(device, incoming->slot, SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
+}
+
+void sv_probe_explain(struct sv_qp *qp, const struct sv_reason *reason)
+{
+	struct sv_explanation message = { .target = qp->attr.dest_qp_num, .source = qp->number };
+
+	if (!(qp->route.flags & SV_ROUTE_LOCAL))
+		return;
+	sv_reason_set(&message.reason, reason->cause, "%.180s in pid %d", reason->text,
+		      qp->device->pid);
+	sv_control_send(qp->device, sv_slot_of(message.target), SV_OP_EXPLANATION, &message,
+			sizeof(message));
+}
+
+void sv_probe_take_explanation(struct sv_device *device, const struct sv_incoming *incoming)
+{
+	struct sv_explanation message;
+
+	if (!sv_control_read(device, incoming, &message, sizeof(message)))
+		return;
+	message.reason.text[SV_TEXT_SIZE - 1] = '\0';
+
+	struct sv_qp *qp = sv_qp_find(device, message.target);
+
+	if (!qp || qp->attr.dest_qp_num != message.source || !sv_qp_can_receive(qp))
+		return;
+	if (incoming->packet.opcode == SV_OP_EXPLANATION) {
+		sv_reason_keep(&qp->peer_error, &message.reason);
+	} else if (qp->requester.probing && qp->requester.probe == message.token) {
+		qp->requester.probing = false;
+		if (!message.owes)
+			sv_retry_after_timeout(qp, &message.reason);
+	}
+}

@@ -1,0 +1,306 @@
+#include "transport/requester.h"
+
+#include "explain/names.h"
+#include "transport/completion.h"
+#include "transport/retry.h"
+#include "transport/state.h"
+
+enum {
+	HALF_OF_PSN_SPACE = 1 << 23,
+	ATOMIC_SIZE = 8
+};
+#define QKEY_OF_THE_QP 0x80000000U
+
+/*
+ * Completions keep their order, so a request that cannot be sent fails only once it is the oldest.
+ * Until then it holds up the queue, and is tried again whenever something is acknowledged.
+ */
+static SV_COLD bool fail_in_turn(struct sv_qp *qp, enum ibv_wc_status status,
+				 const struct sv_reason *reason)
+{
+	if (qp->sq.next == qp->sq.done)
+		sv_qp_fail_send(qp, status, reason);
+	return false;
+}
+
+static SV_COLD bool fail_fault(struct sv_qp *qp, const struct sv_send_wqe *wqe)
+{
+	struct sv_reason reason;
+
+	sv_reason_set(&reason, SV_CAUSE_UNMAPPED,
+		      "%s reads registered memory that is no longer mapped",
+		      sv_wr_opcode_name(wqe->opcode));
+	return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR, &reason);
+}
+
+static SV_COLD bool fail_length(struct sv_qp *qp, const struct sv_send_wqe *wqe, uint32_t limit)
+{
+	const char *name = sv_wr_opcode_name(wqe->opcode);
+	struct sv_reason reason;
+
+	if (wqe->length <= limit)
+		sv_reason_set(&reason, SV_CAUSE_ATOMIC_LENGTH, "%s has %u bytes of buffer, not 8",
+			      name, wqe->length);
+	else
+		sv_reason_set(&reason, SV_CAUSE_MESSAGE_TOO_LONG, "%s has %u bytes, and %s is %u",
+			      name, wqe->length,
+			      qp->service == SV_SERVICE_UD ? "the MTU" : "max_msg_sz", limit);
+	return fail_in_turn(qp, IBV_WC_LOC_LEN_ERR, &reason);
+}
+
+static bool run_local(const struct sv_qp *qp, const struct sv_send_wqe *wqe,
+		      struct sv_reason *reason)
+{
+	struct sv_accessor who = sv_wqe_accessor(qp, wqe, 0, "LOCAL_INV");
+
+	/* Requests to an XRC window come through some receive QP, never through this one. */
+	who.qp_number = qp->service == SV_SERVICE_XRC ? 0 : qp->number;
+	if (wqe->opcode == IBV_WR_BIND_MW)
+		return sv_mw_bind(&who, qp->object.file, &wqe->bind, reason);
+
+	struct sv_mw *mw = sv_mw_to_invalidate(&who, wqe->immediate, reason);
+
+	if (mw)
+		sv_mw_unbind(mw);
+	return mw;
+}
+
+/* A bind or an invalidation waits for all earlier requests, as if fenced. */
+static SV_COLD void do_local(struct sv_qp *qp, const struct sv_send_wqe *wqe)
+{
+	struct sv_reason reason;
+
+	if (qp->sq.next != qp->sq.done)
+		return;
+	if (!run_local(qp, wqe, &reason)) {
+		sv_qp_fail_send(qp, IBV_WC_MW_BIND_ERR, &reason);
+		return;
+	}
+	qp->sq.started++;
+	qp->sq.next++;
+	sv_complete_send(qp);
+	sv_qp_wake(qp);
+}
+
+/* Gives the WQE its PSNs. False if there is nothing to transmit for it now. */
+static bool start(struct sv_qp *qp, struct sv_send_wqe *wqe)
+{
+	struct sv_requester *requester = &qp->requester;
+	unsigned int traits = sv_wqe_traits(wqe);
+	uint32_t limit = qp->service == SV_SERVICE_UD
+				 ? 1U << sv_mtu_shift(qp->device->port.active_mtu)
+				 : qp->device->config.port.max_msg_sz;
+
+	if (qp->state != IBV_QPS_RTS || ((wqe->flags & IBV_SEND_FENCE) && requester->awaited))
+		return false;
+	if (sv_unlikely(traits & SV_WR_IS_LOCAL)) {
+		do_local(qp, wqe);
+		return false;
+	}
+	if (sv_unlikely((wqe->length > limit && wqe->opcode != SV_WR_FLUSH) ||
+			((traits & SV_WR_IS_ATOMIC) && wqe->length != ATOMIC_SIZE)))
+		return fail_length(qp, wqe, limit);
+	wqe->packets = qp->service == SV_SERVICE_UD || wqe->opcode == SV_WR_FLUSH
+			       ? 1
+			       : sv_packets_for(wqe->length, qp->mtu_shift);
+	if (sv_psn_span(requester->unacked, requester->assigned) + wqe->packets > HALF_OF_PSN_SPACE)
+		return false;
+	wqe->psn = requester->assigned;
+	requester->assigned = sv_psn_add(wqe->psn, wqe->packets);
+	qp->sq.started++;
+	return true;
+}
+
+static SV_INLINE bool gather(struct sv_qp *qp, struct sv_send_wqe *wqe, uint32_t offset,
+			     struct sv_outgoing *outgoing)
+{
+	if (wqe->flags & IBV_SEND_INLINE) {
+		outgoing->iov[0].iov_base = (uint8_t *)wqe->sge + offset;
+		outgoing->iov[0].iov_len = outgoing->packet.length;
+		outgoing->iov_count = 1;
+		return true;
+	}
+
+	const struct sv_accessor who = sv_wqe_accessor(
+		qp, wqe, 0, sv_wqe_traits(wqe) & SV_WR_HAS_TARGET ? "WRITE" : "SEND");
+	struct sv_reason reason;
+	int count =
+		sv_key_map(&who, wqe->sge, offset, outgoing->packet.length, outgoing->iov, &reason);
+
+	if (sv_unlikely(count < 0))
+		return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR, &reason);
+	outgoing->iov_count = (unsigned int)count;
+	outgoing->may_fault = true;
+	return true;
+}
+
+static void address_datagram(const struct sv_qp *qp, const struct sv_send_wqe *wqe,
+			     struct sv_outgoing *outgoing)
+{
+	outgoing->route = &wqe->ud.route;
+	outgoing->packet.dest_qp = wqe->ud.qp_number;
+	outgoing->packet.qkey = wqe->ud.qkey & QKEY_OF_THE_QP ? qp->attr.qkey : wqe->ud.qkey;
+	outgoing->packet.src_qp = qp->number;
+}
+
+/* The window reopens only on an ACK, so ask every quarter of it, and when it closes. */
+static bool needs_ack(const struct sv_qp *qp, uint32_t length, uint32_t room)
+{
+	return !qp->window || qp->requester.unrequested + length >= qp->window->size / 4 ||
+	       room - length < 1U << qp->mtu_shift;
+}
+
+/* A SEND or a WRITE. */
+static bool next_data(struct sv_qp *qp, struct sv_send_wqe *wqe, uint32_t room,
+		      struct sv_outgoing *outgoing)
+{
+	struct sv_packet *packet = &outgoing->packet;
+	uint32_t offset = sv_psn_span(wqe->psn, packet->psn) << qp->mtu_shift;
+	uint32_t most = SV_MIN(room, sv_burst_size(qp)) >> qp->mtu_shift << qp->mtu_shift;
+	bool last = wqe->length - offset <= most;
+
+	packet->opcode =
+		qp->service | sv_message_opcodes[sv_wr_infos[wqe->opcode].wire][!offset][last];
+	packet->length = last ? wqe->length - offset : most;
+	packet->immediate = wqe->immediate;
+	if (last && (wqe->flags & IBV_SEND_SOLICITED))
+		packet->flags |= SV_PACKET_SOLICITED;
+	if (sv_qp_is_reliable(qp) && (last || needs_ack(qp, packet->length, room)))
+		packet->flags |= SV_PACKET_ACK_REQUEST;
+	if (qp->service == SV_SERVICE_UD) {
+		address_datagram(qp, wqe, outgoing);
+	} else if (sv_wqe_traits(wqe) & SV_WR_HAS_TARGET) {
+		packet->va = wqe->remote.address;
+		packet->rkey = wqe->remote.rkey;
+		packet->dma_length = wqe->length;
+	}
+	return gather(qp, wqe, offset, outgoing);
+}
+
+/* The PSNs that the next request of a WQE that awaits a response will take. */
+static uint32_t request_span(const struct sv_qp *qp, const struct sv_send_wqe *wqe)
+{
+	uint32_t index = sv_psn_span(wqe->psn, qp->requester.next);
+
+	return SV_MIN(wqe->packets - index, sv_read_span(qp) - (index & (sv_read_span(qp) - 1)));
+}
+
+/* A READ, an atomic, a FLUSH or an ATOMIC WRITE. */
+static bool next_request(struct sv_qp *qp, struct sv_send_wqe *wqe, struct sv_outgoing *outgoing)
+{
+	struct sv_packet *packet = &outgoing->packet;
+	uint32_t offset = sv_psn_span(wqe->psn, packet->psn) << qp->mtu_shift;
+
+	packet->opcode = qp->service | sv_wr_infos[wqe->opcode].wire;
+	packet->flags = SV_PACKET_ACK_REQUEST;
+	packet->va = wqe->remote.address + offset;
+	packet->rkey = wqe->remote.rkey;
+	packet->dma_length = wqe->length - offset;
+	packet->swap_add = wqe->remote.swap_add;
+	packet->compare = wqe->remote.compare;
+	packet->flush = wqe->flush;
+	if (wqe->opcode == IBV_WR_RDMA_READ)
+		packet->dma_length =
+			SV_MIN(packet->dma_length, request_span(qp, wqe) << qp->mtu_shift);
+	if (wqe->opcode != SV_WR_ATOMIC_WRITE)
+		return true;
+	packet->length = wqe->length;
+	return gather(qp, wqe, 0, outgoing);
+}
+
+/* The WQE to transmit from, if the queue and its limits allow any. */
+static struct sv_send_wqe *current(struct sv_qp *qp)
+{
+	struct sv_send_queue *sq = &qp->sq;
+
+	if (sq->next == sq->posted || qp->requester.in_rnr_wait)
+		return NULL;
+
+	struct sv_send_wqe *wqe = sv_send_queue_at(sq, sq->next);
+
+	if (sq->next == sq->started && !start(qp, wqe))
+		return NULL;
+	if (sv_unlikely(qp->requester.faulted)) {
+		fail_fault(qp, wqe);
+		return NULL;
+	}
+	/* NICs treat a max_rd_atomic of 0 as 1. */
+	if ((sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE) &&
+	    qp->requester.awaited >= SV_MAX(qp->attr.max_rd_atomic, 1U))
+		return NULL;
+	return wqe;
+}
+
+static uint32_t room_for(struct sv_qp *qp, const struct sv_send_wqe *wqe)
+{
+	const struct sv_requester *requester = &qp->requester;
+
+	if (qp->window) {
+		uint32_t packets =
+			sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE ? request_span(qp, wqe) : 1;
+
+		return sv_window_room(qp, packets << qp->mtu_shift);
+	}
+	if (qp->service == SV_SERVICE_XRC && sv_psn_span(requester->unacked, requester->next) >=
+						     (uint32_t)SV_XRC_FLIGHT >> qp->mtu_shift)
+		return 0;
+	return UINT32_MAX;
+}
+
+bool sv_requester_next(struct sv_qp *qp, struct sv_outgoing *outgoing)
+{
+	struct sv_send_wqe *wqe = current(qp);
+
+	if (wqe) {
+		uint32_t room = room_for(qp, wqe);
+
+		if (!room)
+			return false;
+		outgoing->packet.psn = qp->requester.next;
+		outgoing->packet.srq_number = wqe->srq_number;
+		if (sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE ? next_request(qp, wqe, outgoing)
+							       : next_data(qp, wqe, room, outgoing))
+			return true;
+	}
+	if (qp->window)
+		sv_window_end_turn(qp);
+	return false;
+}
+
+static void count_in_window(struct sv_qp *qp, const struct sv_packet *packet)
+{
+	if (packet->flags & SV_PACKET_ACK_REQUEST)
+		qp->requester.unrequested = 0;
+	else
+		qp->requester.unrequested += packet->length;
+	sv_window_end_turn(qp);
+}
+
+void sv_requester_sent(struct sv_qp *qp, const struct sv_packet *packet)
+{
+	struct sv_requester *requester = &qp->requester;
+	const struct sv_send_wqe *wqe = sv_send_queue_at(&qp->sq, qp->sq.next);
+	bool awaits = sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE;
+
+	requester->next = sv_psn_add(requester->next,
+				     awaits ? request_span(qp, wqe) : sv_packet_count(packet));
+	requester->awaited += awaits;
+
+	bool finished = requester->next == sv_psn_add(wqe->psn, wqe->packets);
+
+	qp->sq.next += finished;
+	if (!sv_qp_is_reliable(qp)) {
+		requester->unacked = requester->next;
+		requester->fresh = requester->next;
+		if (finished)
+			sv_complete_send(qp);
+		return;
+	}
+	if (sv_psn_span(requester->unacked, requester->next) >
+	    sv_psn_span(requester->unacked, requester->fresh))
+		requester->fresh = requester->next;
+	if (qp->window)
+		count_in_window(qp, packet);
+	if (!requester->timer.running)
+		sv_retry_start_timer(qp);
+}

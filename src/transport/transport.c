@@ -1,0 +1,181 @@
+#include "transport/transport.h"
+
+#include "device/group.h"
+#include "explain/names.h"
+#include "transport/completer.h"
+#include "transport/datagram.h"
+#include "transport/forward.h"
+#include "transport/probe.h"
+#include "transport/reply.h"
+#include "transport/requester.h"
+#include "transport/responder.h"
+#include "transport/state.h"
+#include "transport/xrc.h"
+
+enum {
+	PARTITION_BITS = 0x7fff
+};
+
+static SV_COLD void receive_control(struct sv_device *device, const struct sv_incoming *incoming)
+{
+	switch (incoming->packet.opcode) {
+	case SV_OP_PROBE:
+		sv_probe_answer(device, incoming);
+		break;
+	case SV_OP_PROBE_ANSWER:
+	case SV_OP_EXPLANATION:
+		sv_probe_take_explanation(device, incoming);
+		break;
+	case SV_OP_XRC_FORWARD:
+		sv_xrc_serve(device, incoming);
+		break;
+	case SV_OP_XRC_ABORT:
+		sv_xrc_take_abort(device, incoming);
+		break;
+	case SV_OP_XRC_VERDICT:
+		sv_forward_take_verdict(device, incoming);
+		break;
+	default:
+		sv_count(device, SV_COUNTER_MALFORMED);
+	}
+}
+
+static SV_COLD void receive_multicast(struct sv_device *device, const struct sv_incoming *incoming)
+{
+	const struct sv_group *group = NULL;
+
+	if (sv_opcode_service(incoming->packet.opcode) == SV_SERVICE_UD)
+		group = sv_group_find(device, &incoming->route->dgid);
+	if (!group) {
+		sv_count(device, SV_COUNTER_MISADDRESSED);
+		return;
+	}
+	sv_list_for_each(member, &group->members, struct sv_member, node)
+		if (sv_qp_can_receive(member->qp))
+			sv_datagram_receive(member->qp, incoming);
+}
+
+/* A connected QP listens only to its peer's address. */
+static bool comes_from_peer(const struct sv_qp *qp, const struct sv_incoming *incoming)
+{
+	if (incoming->route)
+		return sv_gid_equal(&incoming->route->sgid, &qp->route.dgid);
+	return qp->route.flags & SV_ROUTE_LOCAL;
+}
+
+static bool accepts(const struct sv_qp *qp, const struct sv_incoming *incoming)
+{
+	if (!qp || !sv_qp_can_receive(qp) ||
+	    sv_opcode_service(incoming->packet.opcode) != qp->service)
+		return false;
+	if (qp->type == IBV_QPT_XRC_SEND && !(sv_packet_flags(&incoming->packet) & SV_IS_RESPONSE))
+		return false;
+	return qp->service == SV_SERVICE_UD || comes_from_peer(qp, incoming);
+}
+
+static SV_COLD void drop_misaddressed(struct sv_device *device, const struct sv_packet *packet)
+{
+	const struct sv_qp *qp = sv_qp_find(device, packet->dest_qp);
+
+	if (sv_packet_operation(packet) == SV_OPERATION_CONTROL)
+		return;
+	sv_count(device, SV_COUNTER_MISADDRESSED);
+	sv_log(&device->log, SV_LOG_TRACE, "qp %#x: dropped %s: %s%s", packet->dest_qp,
+	       sv_opcode_name(packet->opcode),
+	       !qp		       ? "there is no such QP"
+	       : sv_qp_can_receive(qp) ? "it is not from the peer, or not for type "
+				       : "the QP is in ",
+	       !qp		       ? ""
+	       : sv_qp_can_receive(qp) ? sv_qp_type_name(qp->type)
+				       : sv_qp_state_name(qp->state));
+}
+
+void sv_transport_receive(struct sv_device *device, const struct sv_incoming *incoming)
+{
+	const struct sv_packet *packet = &incoming->packet;
+	struct sv_qp *qp = sv_qp_find(device, packet->dest_qp);
+
+	if (sv_unlikely(sv_packet_operation(packet) == SV_OPERATION_CONTROL))
+		receive_control(device, incoming);
+	else if (sv_unlikely((packet->pkey & PARTITION_BITS) != PARTITION_BITS))
+		sv_count(device, SV_COUNTER_BAD_PKEY);
+	else if (sv_unlikely(packet->dest_qp == SV_MULTICAST_QPN))
+		receive_multicast(device, incoming);
+	else if (sv_unlikely(!accepts(qp, incoming)))
+		drop_misaddressed(device, packet);
+	else if (sv_packet_flags(packet) & SV_IS_RESPONSE)
+		sv_completer_receive(qp, incoming);
+	else if (qp->service == SV_SERVICE_UD)
+		sv_datagram_receive(qp, incoming);
+	else
+		sv_responder_receive(qp, incoming);
+}
+
+static void address(const struct sv_qp *qp, struct sv_outgoing *outgoing)
+{
+	outgoing->route = &qp->route;
+	outgoing->src_qp = qp->number;
+	outgoing->may_fault = false;
+	outgoing->iov_count = 0;
+	outgoing->packet.flags = 0;
+	outgoing->packet.mtu_shift = qp->mtu_shift;
+	outgoing->packet.pkey = SV_DEFAULT_PKEY;
+	outgoing->packet.dest_qp = qp->attr.dest_qp_num;
+	outgoing->packet.length = 0;
+}
+
+bool sv_transport_next(struct sv_qp *qp, struct sv_outgoing *outgoing)
+{
+	if (sv_unlikely(qp->doomed))
+		sv_qp_meet_doom(qp);
+	address(qp, outgoing);
+	if (qp->responder.pending_replies && sv_reply_next(qp, outgoing))
+		return true;
+	return sv_requester_next(qp, outgoing);
+}
+
+void sv_transport_sent(struct sv_qp *qp, const struct sv_outgoing *outgoing)
+{
+	if (sv_packet_flags(&outgoing->packet) & SV_IS_RESPONSE)
+		sv_reply_sent(qp, &outgoing->packet);
+	else
+		sv_requester_sent(qp, &outgoing->packet);
+}
+
+SV_COLD void sv_transport_faulted(struct sv_qp *qp, const struct sv_outgoing *outgoing)
+{
+	struct sv_reason reason;
+
+	if (sv_packet_flags(&outgoing->packet) & SV_IS_RESPONSE) {
+		sv_reason_set(&reason, SV_CAUSE_UNMAPPED,
+			      "READ reaches registered memory that is no longer mapped");
+		sv_reply_fail(qp, &reason);
+	} else {
+		qp->requester.faulted = true;
+	}
+}
+
+bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing)
+{
+	struct sv_responder *responder = &qp->responder;
+
+	if (!responder->syndrome || responder->pending_replies)
+		return false;
+	address(qp, outgoing);
+	outgoing->packet.opcode = qp->service | SV_OP_ACK;
+	outgoing->packet.syndrome = responder->syndrome;
+	outgoing->packet.msn = responder->msn;
+	outgoing->packet.psn = responder->syndrome == SV_SYNDROME_ACK
+				       ? sv_psn_add(responder->expected, SV_PSN_MASK)
+				       : responder->nak_psn;
+	responder->syndrome = 0;
+	return true;
+}
+
+void sv_transport_peer_gone(struct sv_device *device, uint8_t slot)
+{
+	sv_xrc_peer_gone(device, slot);
+	sv_table_for_each(qp, &device->qps, struct sv_qp)
+		if (qp->responder.forwarding)
+			sv_forward_peer_gone(qp, slot);
+}

@@ -1,0 +1,35 @@
+/*
+ * The InfiniBand transport, as the engine and a simulation drive it. It does no I/O and reads no
+ * clock: packets come in as arguments, go out when they are pulled, and time is device->timers.
+ *
+ * After handing it packets, timers or work requests, the driver empties two lists: device->acking,
+ * with sv_transport_take_ack(), and device->ready, with sv_transport_next().
+ */
+#ifndef SV_TRANSPORT_TRANSPORT_H
+#define SV_TRANSPORT_TRANSPORT_H
+
+#include "device/qp.h"
+#include "packet/packet.h"
+
+/* Takes any packet but those for QP 1 and the control messages that are the engine's. */
+void sv_transport_receive(struct sv_device *device, const struct sv_incoming *incoming);
+
+/* Describes the QP's next burst, responses first. Nothing advances until the outcome is told. */
+bool sv_transport_next(struct sv_qp *qp, struct sv_outgoing *outgoing);
+void sv_transport_sent(struct sv_qp *qp, const struct sv_outgoing *outgoing);
+/* The burst's payload could not be read. */
+void sv_transport_faulted(struct sv_qp *qp, const struct sv_outgoing *outgoing);
+
+/* The ACK or NAK that a QP owes, unless responses must go first. The driver must not lose it. */
+bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing);
+
+/* A process of this host has ended. */
+void sv_transport_peer_gone(struct sv_device *device, uint8_t slot);
+
+/* Whether another call of sv_transport_next() may give anything. */
+static inline bool sv_transport_has_more(const struct sv_qp *qp)
+{
+	return qp->sq.next != qp->sq.posted || qp->responder.pending_replies;
+}
+
+#endif

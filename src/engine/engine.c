@@ -1,0 +1,211 @@
+#include "engine/engine.h"
+
+#include <stdlib.h>
+
+#include "base/descriptor.h"
+#include "engine/network.h"
+#include "engine/qp.h"
+#include "engine/receive.h"
+#include "engine/shared_qp.h"
+#include "engine/transmit.h"
+#include "transport/transport.h"
+
+#define EXIT_PATIENCE SV_SECOND
+
+/* A whole ring is fewer batches than this, so more can come only from a sender that lives on. */
+enum {
+	DRAIN_BATCHES = 1024
+};
+
+static struct sv_engine *engine_of(struct sv_shm *shm)
+{
+	return sv_container_of(shm, struct sv_engine, shm);
+}
+
+static void on_drain(struct sv_shm *shm, struct sv_inbox *inbox)
+{
+	for (int i = 0; i < DRAIN_BATCHES && sv_engine_receive_ring(engine_of(shm), inbox, true);
+	     i++)
+		;
+}
+
+static void on_gone(struct sv_shm *shm, struct sv_outbox *outbox)
+{
+	struct sv_engine *engine = engine_of(shm);
+	uint8_t slot = outbox->slot;
+
+	sv_path_end(sv_container_of(outbox, struct sv_path, outbox));
+	engine->multicast.members_known = false;
+	sv_transport_peer_gone(&engine->device, slot);
+	sv_shared_qp_peer_gone(engine, slot);
+	if (engine->client)
+		engine->client->peer_gone(engine->client, slot);
+}
+
+static void on_request(struct sv_shm *shm, int connection)
+{
+	struct sv_engine *engine = engine_of(shm);
+
+	if (engine->serve_request)
+		engine->serve_request(engine, connection);
+	else
+		sv_fd_close(&connection);
+}
+
+struct sv_engine *sv_engine_create(const struct sv_config *config, struct sv_reason *reason)
+{
+	static const struct sv_shm_events events = { on_drain, on_gone, on_request };
+	struct sv_engine *engine =
+		aligned_alloc(SV_RING_APART, SV_ALIGN_UP(sizeof(*engine), SV_RING_APART));
+
+	if (!engine) {
+		sv_reason_set(reason, SV_CAUSE_NO_MEMORY, "there is no memory for the device");
+		return NULL;
+	}
+	memset(engine, 0, sizeof(*engine));
+	sv_device_init(&engine->device, config);
+	if (!sv_port_read(&engine->device.port, config, reason)) {
+		free(engine);
+		return NULL;
+	}
+	engine->device.messenger = &sv_engine_messenger;
+	engine->shm.device = &engine->device;
+	engine->shm.registry = &engine->registry;
+	engine->shm.watcher = &engine->watcher;
+	engine->shm.events = &events;
+	engine->watcher.fd = -1;
+	engine->thread.kick_fd = -1;
+	sv_list_init(&engine->stalled);
+	sv_list_init(&engine->windows);
+	sv_list_init(&engine->calls);
+	sv_path_init(&engine->network_path, engine, SV_PATH_NETWORK);
+	sv_multicast_init(&engine->multicast);
+	sv_registry_init(&engine->registry, config);
+	return engine;
+}
+
+/* Touches nothing that another process shares, so it also serves a forked child. */
+static void close_links(struct sv_engine *engine)
+{
+	sv_watcher_close(&engine->watcher);
+	sv_thread_forget(&engine->thread);
+	sv_path_end_all(engine);
+	sv_multicast_close(&engine->multicast);
+	if (engine->network)
+		sv_network_stop(engine);
+	engine->network = NULL;
+	sv_shm_close(&engine->shm);
+	engine->device.slot = 0;
+	engine->chores = 0;
+	atomic_store(&engine->duties, 0);
+}
+
+static int open_links(struct sv_engine *engine)
+{
+	struct sv_device *device = &engine->device;
+	int error = sv_shm_open(&engine->shm);
+
+	if (!error && device->config.network)
+		error = sv_network_start(engine);
+	if (!error && (error = sv_thread_start(engine)))
+		return sv_refuse_errno(&device->log, error == EAGAIN ? ENOMEM : error,
+				       "start the device's thread");
+	return error;
+}
+
+int sv_engine_start(struct sv_engine *engine)
+{
+	struct sv_device *device = &engine->device;
+
+	while (engine->thread.stopping) {
+		sv_unlock(&engine->lock);
+		sched_yield();
+		sv_engine_lock(engine);
+	}
+	if (device->slot)
+		return 0;
+	device->pid = getpid();
+	device->last_qp_index = (uint16_t)sv_random_next(&device->random);
+	device->last_srq_index = (uint16_t)sv_random_next(&device->random);
+	/* The program may have changed its user since the device was made. */
+	sv_registry_init(&engine->registry, &device->config);
+
+	int error = sv_watcher_open(&engine->watcher);
+
+	if (error)
+		return sv_refuse_errno(&device->log, error, "start the device");
+	error = open_links(engine);
+	if (error)
+		close_links(engine);
+	return error;
+}
+
+static bool has_backlog(struct sv_engine *engine)
+{
+	sv_list_for_each(path, &engine->stalled, struct sv_path, stalled_node)
+		if (path->backlog_count || path->kind == SV_PATH_NETWORK)
+			return true;
+	return false;
+}
+
+/* A peer must not fail for want of the ACK of a message that we have taken. */
+static void flush_backlogs(struct sv_engine *engine)
+{
+	uint64_t deadline = sv_now() + EXIT_PATIENCE;
+
+	sv_engine_finish_work(engine);
+	while (has_backlog(engine) && sv_now() < deadline) {
+		sv_engine_unlock(engine);
+		nanosleep(&(struct timespec){ .tv_nsec = SV_MILLISECOND }, NULL);
+		sv_engine_lock(engine);
+		sv_engine_progress(engine);
+	}
+}
+
+static bool is_unused(const struct sv_engine *engine)
+{
+	return engine->device.slot && !engine->thread.stopping && !engine->client &&
+	       sv_list_is_empty(&engine->device.files) && !engine->device.qps.count;
+}
+
+void sv_engine_stop_if_unused(struct sv_engine *engine)
+{
+	if (is_unused(engine))
+		flush_backlogs(engine);
+	if (!is_unused(engine))
+		return;
+	sv_thread_stop(engine);
+	close_links(engine);
+}
+
+void sv_engine_forked(struct sv_engine *engine)
+{
+	struct sv_engine_client *client = engine->client;
+
+	atomic_store(&engine->lock.waiters, 0);
+	engine->device.random = (struct sv_random){ 0 };
+	engine->client = NULL;
+	sv_list_init(&engine->calls);
+	if (engine->device.slot) {
+		close_links(engine);
+		sv_timers_clear(&engine->device.timers);
+		sv_engine_disown_qps(engine);
+	}
+	memset(engine->device.counters, 0, sizeof(engine->device.counters));
+	if (client)
+		client->forked(client);
+}
+
+void sv_engine_exit(struct sv_engine *engine)
+{
+	/* A signal handler may be exiting from inside a verb, which then holds the lock for good.
+	 */
+	if (!sv_lock_until(&engine->lock, sv_now() + EXIT_PATIENCE))
+		return;
+	if (engine->device.slot && engine->device.pid == getpid()) {
+		if (engine->client)
+			engine->client->exiting(engine->client);
+		flush_backlogs(engine);
+	}
+	sv_unlock(&engine->lock);
+}

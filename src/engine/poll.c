@@ -1,0 +1,81 @@
+#include "engine/poll.h"
+
+#include <sched.h>
+
+#include "engine/receive.h"
+#include "engine/transmit.h"
+
+enum {
+	YIELD_FROM = 8 * SV_IDLE_RUN,
+	/* A look at the network is a system call, so it counts as this many empty polls. */
+	NETWORK_POLL_COST = 32,
+};
+
+static SV_INLINE bool receive_polled_rings(struct sv_engine *engine)
+{
+	struct sv_shm *shm = &engine->shm;
+	bool any = false;
+
+	for (uint32_t rank = 0; rank < SV_MIN(sv_shm_inbox_count(shm), SV_SHM_HOT); rank++)
+		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
+			any |= sv_engine_receive_ring(engine, sv_shm_inbox(shm, rank), false);
+
+	uint32_t count = sv_shm_inbox_count(shm);
+
+	if (sv_unlikely(count > SV_SHM_HOT)) {
+		any |= sv_engine_receive_ring(engine, sv_shm_cold_inbox(shm, count), false);
+		sv_shm_next_cold_turn(shm, count);
+	}
+	return any;
+}
+
+static SV_NOINLINE bool do_duties(struct sv_engine *engine, const struct sv_cq *cq)
+{
+	bool any = sv_engine_resume(engine);
+
+	/* A poll that has something to return does not pay for a system call. */
+	if (!(sv_engine_duties(engine) & SV_DUTY_NETWORK) || sv_cq_count(cq))
+		return any;
+	if (sv_engine_receive_network(engine))
+		return true;
+
+	uint32_t idle = atomic_load_explicit(&engine->polling.idle, memory_order_relaxed);
+
+	atomic_store_explicit(&engine->polling.idle, idle | (NETWORK_POLL_COST - 1),
+			      memory_order_relaxed);
+	return any;
+}
+
+void sv_poll_receive(struct sv_engine *engine, const struct sv_cq *cq)
+{
+	bool any = sv_unlikely(sv_engine_duties(engine)) && do_duties(engine, cq);
+
+	any |= receive_polled_rings(engine);
+	if (any)
+		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
+	if (!sv_list_is_empty(&engine->device.acking))
+		sv_engine_send_acks(engine, true);
+}
+
+SV_NOINLINE void sv_poll_idle(struct sv_engine *engine, uint32_t idle)
+{
+	if (sv_shm_any_input(&engine->shm, true)) {
+		sv_engine_lock(engine);
+		sv_engine_receive_rings(engine);
+		sv_engine_unlock(engine);
+		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
+	} else if (idle >= YIELD_FROM) {
+		/* Whoever is to send us something may be waiting for this processor. */
+		sched_yield();
+	}
+}
+
+void sv_poll_arm(struct sv_engine *engine, struct sv_cq *cq, enum sv_arming arming)
+{
+	/* What has arrived by now came before the arming, and makes no event. */
+	if (sv_shm_any_input(&engine->shm, true))
+		sv_engine_receive_rings(engine);
+	sv_cq_arm(cq, SV_MAX(cq->arming, arming));
+	sv_engine_resume(engine);
+	sv_engine_listen(engine);
+}

@@ -1,0 +1,42 @@
+/* What a poll of a completion queue does for the engine, on the program's thread. */
+#ifndef SV_ENGINE_POLL_H
+#define SV_ENGINE_POLL_H
+
+#include "device/cq.h"
+#include "engine/engine.h"
+
+/* After this many polls in a row have found nothing, each further such run does a slower check. */
+#define SV_IDLE_RUN 256
+
+/* Receives, under the lock. `cq` is the one being polled. */
+void sv_poll_receive(struct sv_engine *engine, const struct sv_cq *cq);
+/* Looks for held ACKs, and lets other threads run. Needs no lock. */
+void sv_poll_idle(struct sv_engine *engine, uint32_t idle);
+/* Arms a CQ, under the lock: from now on the program may be asleep. */
+void sv_poll_arm(struct sv_engine *engine, struct sv_cq *cq, enum sv_arming arming);
+
+/* Racing threads may lose a count, which does no harm. */
+static inline uint32_t sv_poll_bump(_Atomic uint32_t *counter)
+{
+	uint32_t value = atomic_load_explicit(counter, memory_order_relaxed) + 1;
+
+	atomic_store_explicit(counter, value, memory_order_relaxed);
+	return value;
+}
+
+/* Whether the engine has work for this poll. Needs no lock. */
+static SV_INLINE bool sv_poll_has_work(struct sv_engine *engine)
+{
+	sv_poll_bump(&engine->polling.count);
+	return sv_shm_peek(&engine->shm) || sv_engine_duties(engine);
+}
+
+static SV_INLINE void sv_poll_found_nothing(struct sv_engine *engine)
+{
+	uint32_t idle = sv_poll_bump(&engine->polling.idle);
+
+	if (sv_unlikely(idle % SV_IDLE_RUN == 0))
+		sv_poll_idle(engine, idle);
+}
+
+#endif

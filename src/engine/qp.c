@@ -1,0 +1,129 @@
+#include "engine/qp.h"
+
+#include <errno.h>
+
+#include "device/ah.h"
+#include "device/qp_rules.h"
+#include "engine/shared_qp.h"
+#include "engine/transmit.h"
+#include "transport/retry.h"
+#include "transport/state.h"
+#include "transport/window.h"
+
+int sv_engine_number(struct sv_engine *engine, struct sv_table *table, uint16_t *last, void *object,
+		     uint32_t *number)
+{
+	if (table->count > UINT16_MAX / 2 || sv_table_reserve(table))
+		return ENOMEM;
+	/* Numbers count up, so that a packet for a destroyed QP does not soon find a new one. */
+	do
+		*number = (uint32_t)engine->device.slot << SV_SLOT_SHIFT | ++*last;
+	while (!sv_table_insert(table, *number, object));
+	return 0;
+}
+
+int sv_engine_add_qp(struct sv_engine *engine, struct sv_qp *qp)
+{
+	struct sv_device *device = &engine->device;
+
+	if (sv_engine_number(engine, &device->qps, &device->last_qp_index, qp, &qp->number))
+		return sv_refuse_errno(&device->log, ENOMEM, "number the QP");
+	qp->executor.qp_number = qp->number;
+	sv_retry_init(qp);
+	return 0;
+}
+
+static void disconnect(struct sv_qp *qp)
+{
+	sv_path_unbind(qp);
+	if (qp->window) {
+		sv_window_leave(qp);
+		sv_path_release_window(qp->window);
+	}
+	qp->window = NULL;
+}
+
+static void abandon(struct sv_engine *engine, struct sv_qp *qp)
+{
+	sv_qp_abandon(qp);
+	sv_engine_send_acks(engine, false);
+	disconnect(qp);
+}
+
+void sv_engine_remove_qp(struct sv_engine *engine, struct sv_qp *qp)
+{
+	abandon(engine, qp);
+	if (!qp->inherited)
+		sv_table_remove(&engine->device.qps, qp->number);
+}
+
+static bool take_route(struct sv_engine *engine, struct sv_qp *qp, const struct sv_route *route,
+		       uint32_t dest_qp, struct sv_reason *reason)
+{
+	struct sv_window *window = NULL;
+
+	if (sv_qp_is_reliable(qp) && sv_route_uses_network(route, &engine->device) &&
+	    !(window = sv_path_take_window(engine, &route->dgid, dest_qp)))
+		return sv_because(reason, SV_CAUSE_NO_MEMORY,
+				  "there is no memory for the connection");
+	disconnect(qp);
+	/* It may be waiting for room on its former path. */
+	if (sv_list_is_linked(&qp->ready_node)) {
+		sv_list_remove(&qp->ready_node);
+		sv_qp_wake(qp);
+	}
+	qp->route = *route;
+	qp->window = window;
+	return true;
+}
+
+bool sv_engine_modify_qp(struct sv_engine *engine, struct sv_qp *qp, const struct ibv_qp_attr *attr,
+			 unsigned int mask, struct sv_reason *reason)
+{
+	enum ibv_qp_state state = sv_qp_target_state(qp, attr, mask);
+	struct sv_route route;
+
+	mask = sv_qp_effective_mask(qp, mask);
+	if (!sv_qp_may_modify(qp, attr, mask, &route, reason))
+		return false;
+	if ((mask & IBV_QP_AV) &&
+	    !take_route(engine, qp, &route,
+			mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : qp->attr.dest_qp_num, reason))
+		return false;
+	if (state == IBV_QPS_RESET)
+		abandon(engine, qp);
+	sv_qp_store_attributes(qp, attr, mask);
+	sv_qp_enter(qp, state);
+	/* Connect now rather than on the data path. If the peer is not there yet, a send tries
+	 * again. */
+	if (mask & IBV_QP_AV)
+		sv_path_bind(engine, qp, NULL);
+	if ((mask & IBV_QP_PATH_MTU) && qp->path == &engine->network_path &&
+	    attr->path_mtu > engine->device.port.active_mtu)
+		sv_explain(&engine->device.log, SV_LOG_WARN, SV_CAUSE_MTU_MISMATCH,
+			   "qp %#x: path_mtu %u is above the port's active MTU, %u, so full "
+			   "packets will be lost",
+			   qp->number, 1U << qp->mtu_shift,
+			   1U << sv_mtu_shift(engine->device.port.active_mtu));
+	return true;
+}
+
+void sv_engine_disown_qps(struct sv_engine *engine)
+{
+	struct sv_device *device = &engine->device;
+
+	/* Only the child's copy of each QP changes: its queues may be memory that the parent
+	 * shares. */
+	sv_table_for_each(qp, &device->qps, struct sv_qp) {
+		qp->inherited = true;
+		qp->state = IBV_QPS_UNKNOWN;
+		qp->responder.syndrome = 0;
+		disconnect(qp);
+	}
+	sv_shared_qp_disown_all(engine);
+	sv_table_free(&device->qps);
+	while (!sv_list_is_empty(&device->ready))
+		sv_list_pop(&device->ready);
+	while (!sv_list_is_empty(&device->acking))
+		sv_list_pop(&device->acking);
+}

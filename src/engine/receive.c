@@ -1,0 +1,174 @@
+#include "engine/receive.h"
+
+#include "engine/network.h"
+#include "engine/shared_qp.h"
+#include "engine/transmit.h"
+#include "transport/transport.h"
+
+/* One batch from one ring. A packet counts as this many bytes more than its payload. */
+enum {
+	BATCH_BYTES = 128 * 1024,
+	PACKET_COST = 4096,
+	LOOP_ROUNDS = 16
+};
+
+static void deliver_to_client(struct sv_engine *engine, const struct sv_incoming *incoming)
+{
+	const struct sv_packet *packet = &incoming->packet;
+	bool valid = packet->opcode == SV_OP_CM_CONTROL ||
+		     (packet->opcode == (SV_SERVICE_UD | SV_OP_SEND_ONLY) &&
+		      packet->qkey == SV_GSI_QKEY);
+
+	if (valid && engine->client)
+		engine->client->receive(engine->client, incoming);
+	else
+		sv_count(&engine->device, SV_COUNTER_MISADDRESSED);
+}
+
+static SV_NOINLINE void deliver_management(struct sv_engine *engine,
+					   const struct sv_incoming *incoming)
+{
+	uint8_t opcode = incoming->packet.opcode;
+
+	if (opcode == SV_OP_STRAY && engine->network)
+		sv_network_receive_stray(engine, incoming);
+	else if (opcode >= SV_OP_XRC_CALL && opcode <= SV_OP_XRC_EVENT)
+		sv_shared_qp_receive(engine, incoming);
+	else if (opcode == SV_OP_CM_CONTROL || sv_opcode_service(opcode) != SV_SERVICE_CONTROL)
+		deliver_to_client(engine, incoming);
+	else
+		sv_transport_receive(&engine->device, incoming);
+}
+
+void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
+{
+	const struct sv_packet *packet = &incoming->packet;
+
+	engine->device.counters[SV_COUNTER_RECEIVED_PACKETS] += sv_packet_count(packet);
+	engine->device.counters[SV_COUNTER_RECEIVED_BYTES] += packet->length;
+	if (sv_unlikely(packet->dest_qp <= SV_GSI_QPN)) {
+		deliver_management(engine, incoming);
+		return;
+	}
+	sv_transport_receive(&engine->device, incoming);
+	if (!(sv_packet_flags(packet) & SV_IS_ONE_SIDED))
+		return;
+	engine->one_sided++;
+	/* As on a NIC, a READ normally sees memory as it was before the requests behind it. */
+	if (sv_packet_operation(packet) == SV_OPERATION_READ)
+		sv_engine_transmit(engine);
+}
+
+bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox, bool acks)
+{
+	struct sv_incoming incoming;
+	enum sv_read_result result;
+	uint32_t spent = 0;
+
+	incoming.slot = inbox->slot;
+	while ((result = sv_ring_read(&inbox->reader, &incoming)) != SV_RING_EMPTY) {
+		if (sv_unlikely(result == SV_RING_GARBAGE)) {
+			sv_inbox_refuse(inbox);
+			return false;
+		}
+		spent += PACKET_COST;
+		if (sv_likely(result == SV_RING_PACKET)) {
+			sv_engine_deliver(engine, &incoming);
+			spent += incoming.packet.length;
+			/* A writer that streams is waiting for this room. */
+			if (incoming.packet.length > SV_MAX_MTU) {
+				sv_ring_advance(&inbox->reader);
+				sv_ring_publish_position(&inbox->reader);
+				inbox->reader.record_size = 0;
+			}
+		}
+		sv_ring_advance(&inbox->reader);
+		if (spent >= BATCH_BYTES)
+			break;
+	}
+	if (spent)
+		sv_inbox_finish(inbox,
+				result == SV_RING_EMPTY || !sv_ring_has_record(&inbox->reader));
+	if (acks && sv_ring_read_held_ack(&inbox->reader, &incoming)) {
+		sv_engine_deliver(engine, &incoming);
+		return true;
+	}
+	return spent;
+}
+
+bool sv_engine_receive_rings(struct sv_engine *engine)
+{
+	bool any = false;
+
+	for (uint32_t rank = 0; rank < sv_shm_inbox_count(&engine->shm); rank++)
+		any |= sv_engine_receive_ring(engine, sv_shm_inbox(&engine->shm, rank), true);
+	return any;
+}
+
+static void note_network_use(struct sv_engine *engine)
+{
+	engine->thread.network_used = true;
+	sv_engine_set_duty(engine, SV_DUTY_NETWORK, true);
+}
+
+bool sv_engine_receive_network(struct sv_engine *engine)
+{
+	if (!engine->network || !sv_network_receive(engine))
+		return false;
+	note_network_use(engine);
+	return true;
+}
+
+bool sv_engine_resume(struct sv_engine *engine)
+{
+	uint32_t duties = sv_engine_duties(engine);
+	bool any = duties & SV_DUTY_READY;
+
+	sv_engine_set_duty(engine, SV_DUTY_READY, false);
+	if (duties & SV_DUTY_HELD_ACK)
+		sv_engine_release_ack(engine);
+	if (duties & SV_DUTY_STALLED)
+		any |= sv_path_resume_all(engine);
+	return any;
+}
+
+bool sv_engine_progress(struct sv_engine *engine)
+{
+	bool any = sv_engine_resume(engine);
+
+	any |= sv_engine_receive_rings(engine);
+	any |= sv_engine_receive_network(engine);
+	sv_engine_finish_work(engine);
+	return any;
+}
+
+/* What a process sends to itself is delivered before the call that sent it returns. */
+static void drain_loop(struct sv_engine *engine)
+{
+	struct sv_inbox *loop = engine->shm.inboxes[engine->device.slot];
+
+	for (int round = 0; round < LOOP_ROUNDS; round++) {
+		if (!loop->open || !sv_engine_receive_ring(engine, loop, false))
+			return;
+		sv_path_resume_all(engine);
+		sv_engine_transmit(engine);
+	}
+	sv_engine_hand_over(engine);
+}
+
+SV_NOINLINE void sv_engine_settle(struct sv_engine *engine)
+{
+	struct sv_timers *timers = &engine->device.timers;
+
+	if (engine->chores & SV_CHORE_LOOP)
+		drain_loop(engine);
+	if (engine->chores & SV_CHORE_FLUSH) {
+		sv_path_flush_network(engine);
+		note_network_use(engine);
+	}
+	engine->chores = 0;
+	if (sv_timers_need_stamp(timers)) {
+		sv_timers_stamp(timers, sv_now());
+		sv_engine_wake_by(engine, sv_timers_deadline(timers));
+	}
+}

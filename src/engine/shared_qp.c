@@ -1,0 +1,260 @@
+#include "engine/shared_qp.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "device/qp_rules.h"
+#include "engine/qp.h"
+#include "transport/control.h"
+
+#define CALL_PATIENCE (10 * SV_SECOND)
+
+struct holder {
+	struct sv_list node;
+	uint32_t handle;
+	uint8_t slot;
+};
+
+/* SV_OP_XRC_CALL */
+struct call {
+	struct sv_xrcd_id xrcd;
+	uint32_t token;
+	uint32_t verb;
+	uint32_t qp_number;
+	uint32_t handle;
+	uint32_t mask;
+	struct ibv_qp_attr attr;
+};
+
+/* SV_OP_XRC_RETURN */
+struct result {
+	uint32_t token;
+	struct ibv_qp_attr attr;
+	struct sv_reason reason; /* SV_CAUSE_NONE for success. */
+};
+
+/* SV_OP_XRC_EVENT */
+struct event {
+	uint32_t handle;
+	uint32_t qp_number;
+	uint32_t type;
+};
+
+struct waiter {
+	struct sv_list node;
+	sem_t answered;
+	uint8_t slot;
+	struct result *result;
+};
+
+static bool add_holder(struct sv_qp *qp, uint8_t slot, uint32_t handle)
+{
+	struct holder *holder = malloc(sizeof(*holder));
+
+	if (holder) {
+		*holder = (struct holder){ .handle = handle, .slot = slot };
+		sv_list_append(&qp->holders, &holder->node);
+	}
+	return holder;
+}
+
+/* Slot 0 stands for every process, and handle 0 for every handle. The last takes the QP along. */
+static void drop_holders(struct sv_engine *engine, struct sv_qp *qp, uint8_t slot, uint32_t handle)
+{
+	sv_list_for_each_safe(holder, &qp->holders, struct holder, node) {
+		if ((!slot || holder->slot == slot) && (!handle || holder->handle == handle)) {
+			sv_list_remove(&holder->node);
+			free(holder);
+		}
+	}
+	if (sv_list_is_empty(&qp->holders)) {
+		sv_engine_remove_qp(engine, qp);
+		free(qp);
+	}
+}
+
+int sv_shared_qp_create(struct sv_engine *engine, struct sv_qp *handle)
+{
+	struct sv_qp *qp = calloc(1, sizeof(*qp));
+
+	if (!qp)
+		return sv_refuse_errno(&engine->device.log, ENOMEM, "allocate the QP");
+	sv_qp_init(qp, &engine->device, IBV_QPT_XRC_RECV);
+	qp->xrcd_id = handle->xrcd_id;
+
+	int error = sv_engine_add_qp(engine, qp);
+
+	if (error) {
+		free(qp);
+		return error;
+	}
+	handle->number = qp->number;
+	if (add_holder(qp, engine->device.slot, handle->object.handle))
+		return 0;
+	drop_holders(engine, qp, 0, 0);
+	return sv_refuse_errno(&engine->device.log, ENOMEM, "allocate the QP");
+}
+
+static void explain_absence(struct sv_reason *reason)
+{
+	sv_reason_set(
+		reason, SV_CAUSE_NOT_FOUND,
+		"the XRC domain has no such receive QP, or the process that made it has ended");
+}
+
+static void serve(struct sv_engine *engine, uint8_t slot, const struct call *call,
+		  struct result *result)
+{
+	struct sv_qp *qp = sv_qp_find(&engine->device, call->qp_number);
+
+	*result = (struct result){ .token = call->token };
+	if (!qp || qp->type != IBV_QPT_XRC_RECV || !sv_xrcd_id_equal(qp->xrcd_id, call->xrcd)) {
+		explain_absence(&result->reason);
+		return;
+	}
+	if (call->verb == SV_SHARED_CLOSE) {
+		drop_holders(engine, qp, slot, call->handle);
+		return;
+	}
+	if (call->verb == SV_SHARED_OPEN && !add_holder(qp, slot, call->handle))
+		sv_reason_set(&result->reason, SV_CAUSE_NO_MEMORY, "its process is out of memory");
+	if (call->verb == SV_SHARED_MODIFY)
+		sv_engine_modify_qp(engine, qp, &call->attr, call->mask, &result->reason);
+	sv_qp_load_attributes(qp, &result->attr);
+}
+
+static void call_other_process(struct sv_engine *engine, const struct call *call,
+			       struct result *result)
+{
+	struct waiter waiter = { .slot = sv_slot_of(call->qp_number), .result = result };
+	const struct timespec deadline = sv_timespec(sv_clock_read(CLOCK_REALTIME) + CALL_PATIENCE);
+	const char *verb = engine->device.log.verb;
+
+	if (!sv_engine_send_control(engine, waiter.slot, SV_OP_XRC_CALL, call, sizeof(*call))) {
+		explain_absence(&result->reason);
+		return;
+	}
+	sv_reason_set(&result->reason, SV_CAUSE_NO_ANSWER,
+		      "the process that made it does not answer; it may be stopped");
+	sem_init(&waiter.answered, 0, 0);
+	sv_list_append(&engine->calls, &waiter.node);
+	sv_engine_listen(engine);
+	sv_engine_unlock(engine);
+	while (sem_timedwait(&waiter.answered, &deadline) && errno == EINTR)
+		;
+	sv_engine_lock(engine);
+	engine->device.log.verb = verb;
+	sv_list_remove(&waiter.node);
+	sem_destroy(&waiter.answered);
+}
+
+bool sv_shared_qp_call(struct sv_engine *engine, const struct sv_qp *handle,
+		       enum sv_shared_verb verb, struct ibv_qp_attr *attr, unsigned int mask,
+		       struct sv_reason *reason)
+{
+	const struct call call = {
+		.xrcd = handle->xrcd_id,
+		.token = ++engine->device.last_token,
+		.verb = verb,
+		.qp_number = handle->number,
+		.handle = handle->object.handle,
+		.mask = mask,
+		.attr = *attr,
+	};
+	struct result result = { .token = call.token };
+
+	if (sv_slot_of(call.qp_number) == engine->device.slot)
+		serve(engine, engine->device.slot, &call, &result);
+	else
+		call_other_process(engine, &call, &result);
+	*attr = result.attr;
+	*reason = result.reason;
+	return reason->cause == SV_CAUSE_NONE;
+}
+
+static void take_result(struct sv_engine *engine, struct result *result)
+{
+	result->reason.text[SV_TEXT_SIZE - 1] = '\0';
+	sv_list_for_each(waiter, &engine->calls, struct waiter, node) {
+		if (waiter->result->token == result->token) {
+			*waiter->result = *result;
+			sem_post(&waiter->answered);
+		}
+	}
+}
+
+static void take_event(struct sv_device *device, const struct event *event)
+{
+	struct sv_object *object = sv_table_find(&device->objects, event->handle);
+
+	if (!object || object->type != SV_OBJECT_QP || event->type < IBV_EVENT_QP_FATAL ||
+	    event->type > IBV_EVENT_SQ_DRAINED)
+		return;
+
+	struct sv_qp *handle = sv_container_of(object, struct sv_qp, object);
+
+	if (handle->number == event->qp_number)
+		sv_qp_report(handle, (enum ibv_event_type)event->type);
+}
+
+void sv_shared_qp_receive(struct sv_engine *engine, const struct sv_incoming *incoming)
+{
+	struct sv_device *device = &engine->device;
+	struct call call;
+	struct result result;
+	struct event event;
+
+	if (incoming->packet.opcode == SV_OP_XRC_RETURN) {
+		if (sv_control_read(device, incoming, &result, sizeof(result)))
+			take_result(engine, &result);
+	} else if (incoming->packet.opcode == SV_OP_XRC_EVENT) {
+		if (sv_control_read(device, incoming, &event, sizeof(event)))
+			take_event(device, &event);
+	} else if (sv_control_read(device, incoming, &call, sizeof(call))) {
+		serve(engine, incoming->slot, &call, &result);
+		/* With nobody to answer there is no hang-up to come either. */
+		if (!sv_control_send(device, incoming->slot, SV_OP_XRC_RETURN, &result,
+				     sizeof(result)))
+			sv_shared_qp_peer_gone(engine, incoming->slot);
+	}
+}
+
+void sv_shared_qp_tell_holders(struct sv_qp *qp, enum ibv_event_type type)
+{
+	sv_list_for_each(holder, &qp->holders, struct holder, node) {
+		struct event event = { holder->handle, qp->number, type };
+
+		if (holder->slot == qp->device->slot)
+			take_event(qp->device, &event);
+		else
+			sv_control_send(qp->device, holder->slot, SV_OP_XRC_EVENT, &event,
+					sizeof(event));
+	}
+}
+
+static void drop_holders_everywhere(struct sv_engine *engine, uint8_t slot)
+{
+	sv_table_for_each(qp, &engine->device.qps, struct sv_qp)
+		if (qp->type == IBV_QPT_XRC_RECV)
+			drop_holders(engine, qp, slot, 0);
+}
+
+void sv_shared_qp_peer_gone(struct sv_engine *engine, uint8_t slot)
+{
+	drop_holders_everywhere(engine, slot);
+	sv_list_for_each(waiter, &engine->calls, struct waiter, node) {
+		if (waiter->slot == slot && waiter->result->reason.cause == SV_CAUSE_NO_ANSWER) {
+			explain_absence(&waiter->result->reason);
+			sem_post(&waiter->answered);
+		}
+	}
+}
+
+void sv_shared_qp_disown_all(struct sv_engine *engine)
+{
+	drop_holders_everywhere(engine, 0);
+	sv_list_for_each(file, &engine->device.files, struct sv_file, node)
+		sv_list_for_each(qp, &file->objects[SV_OBJECT_QP], struct sv_qp, object.node)
+			qp->inherited = true;
+}

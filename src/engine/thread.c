@@ -1,0 +1,326 @@
+#include "engine/thread.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+
+#include "base/descriptor.h"
+#include "engine/network.h"
+#include "engine/receive.h"
+
+/* The longest that work waits when a program stops polling without warning. */
+#define TICK SV_MILLISECOND
+#define FULL_SOCKET_RETRY (100 * SV_MICROSECOND)
+/* Longer than a wake-up costs, and short enough to matter little when it was in vain. */
+#define LINGER (40 * SV_MICROSECOND)
+/* How long one-sided traffic from the network keeps the thread waiting on the socket. */
+#define NETWORK_SERVICE (100 * SV_MILLISECOND)
+#define TIMER_SLACK (5 * SV_MICROSECOND)
+
+enum {
+	STACK_SIZE = 512 * 1024,
+	MAX_LINGER_BACKOFF = 64,
+	GIVE_WAY_SPINS = 2000
+};
+
+enum {
+	KICK,
+	WATCHES,
+	NETWORK,
+	SOURCE_COUNT
+};
+
+static void kick(struct sv_thread *thread)
+{
+	const uint64_t one = 1;
+
+	if (thread->wake_at)
+		sv_fd_write(thread->kick_fd, &one, sizeof(one));
+	thread->wake_at = 0;
+}
+
+void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline)
+{
+	if (deadline < engine->thread.wake_at)
+		kick(&engine->thread);
+}
+
+void sv_engine_hand_over(struct sv_engine *engine)
+{
+	if (!engine->thread.ticking)
+		kick(&engine->thread);
+}
+
+void sv_engine_listen(struct sv_engine *engine)
+{
+	struct sv_thread *thread = &engine->thread;
+
+	/* An awake thread sees the armed CQ before it sleeps. */
+	if (!thread->wake_at)
+		return;
+	if (engine->network && !thread->watches_network) {
+		kick(thread);
+	} else if (thread->doorbell != SV_DOORBELL_ASLEEP) {
+		thread->doorbell = SV_DOORBELL_ASLEEP;
+		sv_shm_set_doorbells(&engine->shm, SV_DOORBELL_ASLEEP);
+		sv_engine_receive_rings(engine);
+		if (sv_shm_any_input(&engine->shm, false))
+			kick(thread);
+	}
+}
+
+static uint32_t polls(const struct sv_engine *engine)
+{
+	return atomic_load_explicit(&engine->polling.count, memory_order_relaxed);
+}
+
+/* Releases the lock, and lets waiting callers have it first. */
+static void give_way(struct sv_engine *engine)
+{
+	sv_engine_unlock(engine);
+	for (int i = 0; i < GIVE_WAY_SPINS && sv_lock_is_wanted(&engine->lock); i++)
+		sv_cpu_relax();
+}
+
+/* Spins without the lock until there may be work. False at the deadline, or if the program polls.
+ */
+static bool await_work(struct sv_engine *engine, uint64_t deadline)
+{
+	uint32_t polls_before = engine->thread.polls_seen;
+	bool found = false;
+
+	give_way(engine);
+	for (unsigned int spins = 0; polls(engine) == polls_before; spins++) {
+		found = sv_shm_any_input(&engine->shm, false) || sv_engine_duties(engine);
+		if (found || (spins % 16 == 15 && sv_now() >= deadline))
+			break;
+		sv_cpu_relax();
+	}
+	sv_engine_lock(engine);
+	return found;
+}
+
+/*
+ * A wake-up costs microseconds, so keep serving while work keeps coming. With no core to spare
+ * nothing comes, since we are in its sender's way: then try less and less often.
+ * True if it stopped only to look at the descriptors and timers.
+ */
+static bool linger(struct sv_engine *engine, uint64_t now)
+{
+	struct sv_thread *thread = &engine->thread;
+	uint64_t end = SV_MIN(now + TICK, sv_timers_deadline(&engine->device.timers));
+	uint64_t deadline = now + LINGER;
+	bool fruitful = false;
+
+	if (thread->linger_pause) {
+		thread->linger_pause--;
+		return false;
+	}
+	while (now < deadline && await_work(engine, deadline)) {
+		bool worked = sv_engine_progress(engine);
+
+		now = sv_now();
+		if (worked)
+			deadline = now + LINGER;
+		fruitful |= worked;
+		if (now >= end && worked) {
+			thread->linger_backoff = 0;
+			return true;
+		}
+	}
+	thread->linger_backoff =
+		fruitful ? 0 : SV_MIN(2 * thread->linger_backoff + 1, MAX_LINGER_BACKOFF);
+	thread->linger_pause = thread->linger_backoff / 2;
+	return false;
+}
+
+/* What one look at the engine found. */
+struct look {
+	uint64_t now;
+	bool woken;   /* By something other than the time. */
+	bool polling; /* The program has polled since the last look, and is not about to sleep. */
+	bool polls_serve; /* Its polls have taken one-sided packets. */
+	bool served;	  /* This look has. */
+};
+
+static enum sv_doorbell choose_doorbell(const struct look *look)
+{
+	if (!look->polling)
+		return SV_DOORBELL_ASLEEP;
+	/* While polls get to one-sided packets first, waking us for them would only slow them down.
+	 */
+	return look->polls_serve && !look->served ? SV_DOORBELL_DRAINING : SV_DOORBELL_POLLED;
+}
+
+/* The socket cannot tell which packets a poll would take, so guess from the recent ones. */
+static bool choose_to_watch_network(struct sv_engine *engine, const struct look *look)
+{
+	struct sv_thread *thread = &engine->thread;
+
+	if (!thread->network_used && !look->woken)
+		sv_engine_set_duty(engine, SV_DUTY_NETWORK, false);
+	thread->network_used = false;
+	if (look->served)
+		thread->serves_network_until = look->now + NETWORK_SERVICE;
+	return thread->doorbell == SV_DOORBELL_ASLEEP ||
+	       !(sv_engine_duties(engine) & SV_DUTY_NETWORK) ||
+	       (thread->doorbell == SV_DOORBELL_POLLED && look->now < thread->serves_network_until);
+}
+
+/* Sets the doorbells and the time to wake. False if there is work to do first. */
+static bool prepare_to_sleep(struct sv_engine *engine, const struct look *look)
+{
+	struct sv_thread *thread = &engine->thread;
+	enum sv_doorbell before = thread->doorbell;
+
+	thread->doorbell = engine->device.armed_cqs ? SV_DOORBELL_ASLEEP : choose_doorbell(look);
+	sv_shm_set_doorbells(&engine->shm, thread->doorbell);
+
+	/* Senders have said nothing of what they wrote while they took us to be awake. */
+	bool unannounced = look->woken || thread->doorbell != before;
+
+	if (thread->doorbell == SV_DOORBELL_ASLEEP
+		    ? sv_shm_any_input(&engine->shm, true) ||
+			      (sv_engine_duties(engine) & SV_DUTY_READY)
+		    : unannounced && sv_engine_receive_rings(engine) &&
+			      sv_shm_any_input(&engine->shm, false) &&
+			      polls(engine) == thread->polls_seen)
+		return false;
+	sv_engine_finish_work(engine);
+	thread->watches_network = engine->network && choose_to_watch_network(engine, look);
+	/* One more look after falling asleep finds what a sender wrote without a fence. */
+	thread->ticking = thread->doorbell != SV_DOORBELL_ASLEEP || unannounced ||
+			  (sv_engine_duties(engine) & SV_DUTY_READY);
+	thread->wake_at = SV_MIN(sv_timers_deadline(&engine->device.timers),
+				 thread->ticking ? look->now + TICK : SV_NEVER);
+	if (sv_list_is_linked(&engine->network_path.stalled_node))
+		thread->wake_at = SV_MIN(thread->wake_at, look->now + FULL_SOCKET_RETRY);
+	return true;
+}
+
+/* Releases the lock, waits if `sleeps`, and serves the descriptors. True if any was ready. */
+static bool wait_for_events(struct sv_engine *engine, bool sleeps)
+{
+	struct sv_thread *thread = &engine->thread;
+	struct pollfd sources[SOURCE_COUNT] = {
+		[KICK] = { thread->kick_fd, POLLIN, 0 },
+		[WATCHES] = { engine->watcher.fd, POLLIN, 0 },
+		[NETWORK] = { thread->watches_network ? sv_network_fd(engine) : -1, POLLIN, 0 },
+	};
+	uint64_t wake_at = sleeps ? thread->wake_at : 0;
+	uint64_t count;
+
+	give_way(engine);
+
+	uint64_t now = sv_now();
+	struct timespec timeout = sv_timespec(wake_at - SV_MIN(wake_at, now));
+	int ready = ppoll(sources, SOURCE_COUNT, wake_at == SV_NEVER ? NULL : &timeout, NULL);
+
+	/* The program has closed our descriptors: carry on by the clock, and do not spin. */
+	if ((sources[KICK].revents | sources[WATCHES].revents | sources[NETWORK].revents) &
+	    POLLNVAL)
+		nanosleep(&(struct timespec){ .tv_nsec = TICK }, NULL);
+	sv_engine_lock(engine);
+	if (sleeps && !thread->wake_at)
+		sv_fd_read(thread->kick_fd, &count, sizeof(count));
+	thread->wake_at = 0;
+	if (sources[WATCHES].revents & POLLIN)
+		sv_watcher_dispatch(&engine->watcher);
+	return ready || !sleeps;
+}
+
+/* Does the work that is due. True if the thread may sleep afterwards. */
+static bool take_a_look(struct sv_engine *engine, bool woken)
+{
+	struct sv_thread *thread = &engine->thread;
+	struct look look = {
+		.now = sv_now(),
+		.woken = woken,
+		.polling = polls(engine) != thread->polls_seen && !engine->device.armed_cqs,
+		.polls_serve = engine->one_sided != thread->one_sided_seen,
+	};
+	uint32_t one_sided = engine->one_sided;
+	bool worked = false;
+
+	thread->polls_seen = polls(engine);
+	/* Receiving is left to a program that polls: it may not have posted its receives yet. */
+	if (woken || !look.polling || thread->doorbell == SV_DOORBELL_DRAINING ||
+	    sv_timers_deadline(&engine->device.timers) <= look.now || thread->network_used)
+		worked = sv_engine_progress(engine);
+	sv_timers_expire(&engine->device.timers, look.now);
+	sv_engine_finish_work(engine);
+	look.served = engine->one_sided != one_sided;
+
+	bool streaming = worked && (sv_engine_duties(engine) & (SV_DUTY_READY | SV_DUTY_STALLED));
+	bool busy = !look.polling && (look.served || streaming || thread->lingering) &&
+		    linger(engine, look.now);
+
+	thread->one_sided_seen = engine->one_sided;
+	thread->lingering = busy;
+	return !busy && prepare_to_sleep(engine, &look);
+}
+
+static void *run(void *argument)
+{
+	struct sv_engine *engine = argument;
+	bool woken = true;
+
+	prctl(PR_SET_NAME, "softverbs");
+	prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK);
+	sv_engine_lock(engine);
+	while (!engine->thread.stopping) {
+		bool sleeps = take_a_look(engine, woken);
+
+		woken = wait_for_events(engine, sleeps && !engine->thread.stopping);
+	}
+	sv_unlock(&engine->lock);
+	return NULL;
+}
+
+/* The thread takes none of the program's signals, but the guard needs its own faults. */
+static int create_thread(struct sv_engine *engine)
+{
+	pthread_attr_t attributes;
+	sigset_t blocked;
+	sigset_t saved;
+
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+
+	int error = pthread_create(&engine->thread.id, &attributes, run, engine);
+
+	/* The program's thread-local data may not fit our small stack. */
+	if (error == EINVAL)
+		error = pthread_create(&engine->thread.id, NULL, run, engine);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	pthread_attr_destroy(&attributes);
+	return error;
+}
+
+int sv_thread_start(struct sv_engine *engine)
+{
+	struct sv_thread *thread = &engine->thread;
+
+	thread->kick_fd = sv_fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	return thread->kick_fd < 0 ? errno : create_thread(engine);
+}
+
+void sv_thread_stop(struct sv_engine *engine)
+{
+	engine->thread.stopping = true;
+	kick(&engine->thread);
+	sv_engine_unlock(engine);
+	pthread_join(engine->thread.id, NULL);
+	sv_engine_lock(engine);
+}
+
+void sv_thread_forget(struct sv_thread *thread)
+{
+	sv_fd_close(&thread->kick_fd);
+	*thread = (struct sv_thread){ .kick_fd = -1 };
+}

@@ -1,0 +1,54 @@
+/* The engine's thread: it serves whatever no calling thread does, and otherwise sleeps. */
+#ifndef SV_ENGINE_THREAD_H
+#define SV_ENGINE_THREAD_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "link/ring.h"
+
+struct sv_engine;
+
+/* Written by polls without the lock. */
+struct sv_polling {
+	_Atomic uint32_t count; /* Of the polls that looked at the links. */
+	_Atomic uint32_t idle;	/* How many of the last found nothing. */
+};
+
+/* Under the engine's lock. */
+struct sv_thread {
+	pthread_t id;
+	int kick_fd;
+	bool stopping;
+	bool ticking; /* It will look at everything within a tick, without being woken. */
+	bool watches_network;
+	bool network_used; /* Since its last look. */
+	uint64_t wake_at;  /* 0 while it is awake or has been woken. */
+	enum sv_doorbell doorbell;
+
+	/* The thread's own. */
+	bool lingering;
+	uint32_t polls_seen;
+	uint32_t one_sided_seen;
+	uint32_t linger_pause; /* Chances to let pass before it lingers again. */
+	uint32_t linger_backoff;
+	uint64_t serves_network_until;
+};
+
+/* Returns 0 or an errno. */
+int sv_thread_start(struct sv_engine *engine);
+/* Releases the lock while it waits for the thread to end. */
+void sv_thread_stop(struct sv_engine *engine);
+/* In a forked child, or after the thread has ended. */
+void sv_thread_forget(struct sv_thread *thread);
+
+/* Makes sure that the thread runs by a deadline. */
+void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline);
+/* Work is left over: unless a poll takes it up, the thread will. */
+void sv_engine_hand_over(struct sv_engine *engine);
+/* The program may go to sleep: from now on, every packet wakes the thread. */
+void sv_engine_listen(struct sv_engine *engine);
+
+#endif

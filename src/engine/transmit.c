@@ -1,0 +1,204 @@
+#include "engine/transmit.h"
+
+#include "device/ah.h"
+#include "engine/shared_qp.h"
+#include "transport/transport.h"
+
+/* One batch under the lock. A packet counts as this many bytes more than its payload. */
+enum {
+	BATCH_BYTES = 512 * 1024,
+	PACKET_COST = 1024
+};
+
+static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct sv_qp *qp)
+{
+	if (sv_unlikely(!qp->path) && !sv_path_bind(engine, qp, NULL))
+		sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+	return qp->path;
+}
+
+/* The peer finds a held ACK only if it is looking. */
+static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struct sv_packet *ack)
+{
+	if (engine->holder || path->kind != SV_PATH_RING || path->backlog_count ||
+	    path->outbox.is_loop || sv_outbox_doorbell(&path->outbox) != SV_DOORBELL_POLLED ||
+	    !sv_ring_hold_ack(&path->outbox.writer, ack))
+		return false;
+	sv_engine_set_holder(engine, path);
+	sv_engine_count_sent(engine, ack);
+	return true;
+}
+
+void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
+{
+	while (!sv_list_is_empty(&engine->device.acking)) {
+		struct sv_qp *qp = sv_container_of(sv_list_pop(&engine->device.acking),
+						   struct sv_qp, ack_node);
+		struct sv_outgoing outgoing;
+		struct sv_path *path;
+
+		if (sv_transport_take_ack(qp, &outgoing) && (path = connected_path(engine, qp)) &&
+		    !(may_hold && hold_ack(engine, path, &outgoing.packet)))
+			sv_path_send_surely(path, &outgoing);
+	}
+}
+
+void sv_engine_release_ack(struct sv_engine *engine)
+{
+	struct sv_outbox *outbox = &engine->holder->outbox;
+
+	/* With a full ring the reader is busy, and then finds the ACK where it is held. */
+	if (sv_ring_release_ack(&outbox->writer))
+		sv_outbox_announce(outbox, false);
+	sv_engine_set_holder(engine, NULL);
+}
+
+static SV_COLD void explain_discard(struct sv_engine *engine, const struct sv_outgoing *outgoing,
+				    const struct sv_reason *reason)
+{
+	struct sv_gid_text address;
+
+	sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+	sv_explain(&engine->device.log,
+		   reason->cause == SV_CAUSE_PEER_GONE ? SV_LOG_INFO : SV_LOG_WARN, reason->cause,
+		   "qp %#x: a datagram to qp %#x at %s is lost: %s", outgoing->src_qp,
+		   outgoing->packet.dest_qp, sv_gid_text(&outgoing->route->dgid, &address),
+		   reason->text);
+}
+
+static struct sv_path *datagram_path(struct sv_engine *engine, const struct sv_outgoing *outgoing)
+{
+	struct sv_path *path = NULL;
+	struct sv_reason reason;
+
+	if (sv_route_uses_network(outgoing->route, &engine->device))
+		return &engine->network_path;
+	if (outgoing->route->flags & SV_ROUTE_LOCAL)
+		path = sv_path_to(engine, sv_slot_of(outgoing->packet.dest_qp), &reason);
+	else
+		sv_reason_set(&reason, SV_CAUSE_NETWORK_OFF,
+			      "that address is not this host's, and the network is off");
+	if (!path)
+		explain_discard(engine, outgoing, &reason);
+	return path;
+}
+
+/* On SV_SEND_FULL, *path is the one to wait for. */
+static enum sv_send_result send_datagram(struct sv_engine *engine,
+					 const struct sv_outgoing *outgoing, struct sv_path **path)
+{
+	if (sv_unlikely(sv_gid_is_multicast(&outgoing->route->dgid)))
+		return sv_multicast_send(engine, outgoing, path);
+	*path = datagram_path(engine, outgoing);
+
+	enum sv_send_result result = *path ? sv_path_send(*path, outgoing) : SV_SEND_DONE;
+
+	if (result != SV_SEND_FULL || !sv_path_is_stuck(*path))
+		return result;
+	sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+	return SV_SEND_DONE;
+}
+
+/* Gives a QP one burst, and returns what that cost of the batch. */
+static SV_INLINE uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
+{
+	struct sv_outgoing outgoing;
+	struct sv_path *path = NULL;
+	enum sv_send_result result = SV_SEND_DONE;
+
+	if (!sv_transport_next(qp, &outgoing))
+		return PACKET_COST;
+	if (qp->service == SV_SERVICE_UD)
+		result = send_datagram(engine, &outgoing, &path);
+	else if ((path = connected_path(engine, qp)))
+		result = sv_path_send(path, &outgoing);
+
+	if (sv_unlikely(result == SV_SEND_FULL)) {
+		sv_path_block(path, qp, outgoing.packet.length);
+		return 0;
+	}
+	if (sv_likely(result == SV_SEND_DONE))
+		sv_transport_sent(qp, &outgoing);
+	else
+		sv_transport_faulted(qp, &outgoing);
+	if (sv_transport_has_more(qp))
+		sv_qp_wake(qp);
+	return PACKET_COST + outgoing.packet.length;
+}
+
+void sv_engine_transmit(struct sv_engine *engine)
+{
+	struct sv_device *device = &engine->device;
+	uint32_t spent = 0;
+
+	for (;;) {
+		if (!sv_list_is_empty(&device->acking))
+			sv_engine_send_acks(engine, false);
+		if (sv_list_is_empty(&device->ready) || spent >= BATCH_BYTES)
+			break;
+		spent += take_turn(engine, sv_container_of(sv_list_pop(&device->ready),
+							   struct sv_qp, ready_node));
+	}
+	if (sv_unlikely(!sv_list_is_empty(&device->ready))) {
+		sv_engine_set_duty(engine, SV_DUTY_READY, true);
+		sv_engine_hand_over(engine);
+	}
+}
+
+static bool send_parts(struct sv_engine *engine, uint8_t slot, struct sv_outgoing *outgoing)
+{
+	struct sv_path *path = NULL;
+
+	if (slot)
+		path = sv_path_to(engine, slot, NULL);
+	else if (engine->network && outgoing->route)
+		path = &engine->network_path;
+	if (path)
+		sv_path_send_surely(path, outgoing);
+	return path;
+}
+
+bool sv_engine_send(struct sv_engine *engine, uint8_t slot, const struct sv_route *route,
+		    const struct sv_packet *packet, const void *payload)
+{
+	struct sv_outgoing outgoing = {
+		.packet = *packet,
+		.route = route,
+		.src_qp = packet->src_qp,
+		.iov_count = 1,
+		.iov = { { (void *)payload, packet->length } },
+	};
+
+	sv_engine_send_acks(engine, false);
+	return send_parts(engine, slot, &outgoing);
+}
+
+static bool tell(struct sv_device *device, uint8_t slot, enum sv_control_opcode opcode,
+		 const struct iovec *parts, unsigned int count)
+{
+	struct sv_outgoing outgoing = { .packet = { .opcode = opcode, .pkey = SV_DEFAULT_PKEY } };
+
+	for (unsigned int i = 0; i < count; i++) {
+		if (parts[i].iov_len)
+			outgoing.iov[outgoing.iov_count++] = parts[i];
+		outgoing.packet.length += (uint32_t)parts[i].iov_len;
+	}
+	return slot && send_parts(sv_engine_of(device), slot, &outgoing);
+}
+
+bool sv_engine_send_control(struct sv_engine *engine, uint8_t slot, enum sv_control_opcode opcode,
+			    const void *payload, uint32_t size)
+{
+	sv_engine_send_acks(engine, false);
+	return tell(&engine->device, slot, opcode, &(struct iovec){ (void *)payload, size }, 1);
+}
+
+static bool reach(struct sv_qp *qp, struct sv_reason *reason)
+{
+	if (!qp->path && !sv_path_bind(sv_engine_of(qp->device), qp, reason))
+		return false;
+	return qp->path->kind != SV_PATH_DEAD ||
+	       sv_because(reason, SV_CAUSE_PEER_GONE, "its process has ended or closed the device");
+}
+
+const struct sv_messenger sv_engine_messenger = { tell, reach, sv_shared_qp_tell_holders };

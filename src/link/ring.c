@@ -1,0 +1,251 @@
+#include "link/ring.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/copy.h"
+#include "base/descriptor.h"
+#include "base/guard.h"
+#include "host/registry.h"
+
+enum {
+	URGENT_ROOM = 8 * 1024,
+	MAX_OVERHEAD = 3 * SV_CACHE_LINE,
+	ALIGNED_FROM = 256, /* A payload this long starts on a cache line. */
+	ACK_ONLY = 0xff,    /* In mtu_shift: the record has no packet. */
+	MAX_MTU_SHIFT = 12,
+};
+
+/* A held ACK: a serial number, and the low bits of the QP number, the MSN and the PSN. */
+enum {
+	ACK_SERIAL_SHIFT = 56,
+	ACK_QP_SHIFT = 40,
+	ACK_MSN_SHIFT = 24
+};
+
+int sv_ring_create(void)
+{
+	int fd = sv_fd_own(memfd_create("softverbs-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+
+	if (fd >= 0 && (ftruncate(fd, sizeof(struct sv_ring)) ||
+			fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)))
+		sv_fd_close(&fd);
+	return fd;
+}
+
+struct sv_ring *sv_ring_map(int fd, struct sv_ring *place)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+
+	/* A file that could shrink would turn our reads into SIGBUS. */
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) ||
+	    lseek(fd, 0, SEEK_END) != (off_t)sizeof(struct sv_ring)) {
+		errno = EPROTO;
+		return NULL;
+	}
+
+	void *ring = mmap(place, sizeof(struct sv_ring), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | (place ? MAP_FIXED : 0), fd, 0);
+
+	return ring == MAP_FAILED ? NULL : ring;
+}
+
+void sv_ring_vacate(struct sv_ring *ring)
+{
+	(void)mmap(ring, sizeof(*ring), PROT_READ | PROT_WRITE,
+		   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
+void sv_ring_unmap(struct sv_ring *ring)
+{
+	munmap(ring, sizeof(*ring));
+}
+
+static uint32_t payload_offset(uint8_t opcode, uint32_t length)
+{
+	uint32_t offset = (uint32_t)sizeof(struct sv_record) + sv_opcodes[opcode].header_size;
+
+	if (sv_opcode_service(opcode) == SV_SERVICE_UD)
+		offset += sizeof(struct sv_route);
+	return length >= ALIGNED_FROM ? SV_ALIGN_UP(offset, SV_CACHE_LINE) : offset;
+}
+
+bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent)
+{
+	/* The line after the record must be free too, since its stamp may have to be cleared. */
+	uint64_t end = writer->position + length + MAX_OVERHEAD + SV_CACHE_LINE +
+		       (urgent ? 0 : URGENT_ROOM);
+
+	if (sv_likely(end - writer->consumed <= SV_RING_SIZE))
+		return true;
+	/* Acquire: pairs with the reader's release of its position. */
+	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
+	return end - writer->consumed <= SV_RING_SIZE;
+}
+
+static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *record,
+			      uint32_t size)
+{
+	uint64_t position = writer->position;
+
+	record->held_ack = writer->held_ack;
+	writer->held_ack = 0;
+	writer->position += size;
+	/* Where the reader looks next, last lap's payload could pass for a stamp. */
+	if (writer->position < writer->clean_from)
+		atomic_store_explicit(&sv_ring_record(writer->ring, writer->position)->stamp, 0,
+				      memory_order_relaxed);
+	if (size > SV_CACHE_LINE)
+		writer->clean_from = writer->position + SV_RING_SIZE;
+	/* Release: the whole record must be visible before the reader sees its stamp. */
+	atomic_store_explicit(&record->stamp, sv_ring_stamp(position), memory_order_release);
+}
+
+static SV_INLINE bool copy_payload(uint8_t *to, const struct sv_outgoing *outgoing)
+{
+	if (outgoing->may_fault)
+		return sv_guard_gather(to, outgoing->iov, outgoing->iov_count);
+	for (unsigned int i = 0; i < outgoing->iov_count; to += outgoing->iov[i++].iov_len)
+		sv_copy(to, outgoing->iov[i].iov_base, outgoing->iov[i].iov_len);
+	return true;
+}
+
+enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv_outgoing *outgoing,
+				  bool urgent)
+{
+	const struct sv_packet *packet = &outgoing->packet;
+	struct sv_record *record = sv_ring_record(writer->ring, writer->position);
+	uint32_t offset = payload_offset(packet->opcode, packet->length);
+	uint32_t size = SV_ALIGN_UP(offset + packet->length, SV_CACHE_LINE);
+
+	if (sv_unlikely(!sv_ring_has_room(writer, packet->length, urgent)))
+		return SV_SEND_FULL;
+	/* The reader is spinning on the first line, so that one is written last and all at once. */
+	if (sv_unlikely(!copy_payload((uint8_t *)record + offset, outgoing))) {
+		writer->clean_from = writer->position + size + SV_RING_SIZE;
+		return SV_SEND_FAULT;
+	}
+
+	size_t header_size = sv_packet_write_headers(packet, record->headers);
+
+	if (sv_opcode_service(packet->opcode) == SV_SERVICE_UD)
+		memcpy(record->headers + header_size, outgoing->route, sizeof(*outgoing->route));
+	record->length = (uint16_t)packet->length;
+	record->mtu_shift = packet->mtu_shift;
+	publish(writer, record, size);
+	return SV_SEND_DONE;
+}
+
+bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack)
+{
+	if (writer->held_ack || ack->opcode != (SV_SERVICE_RC | SV_OP_ACK) ||
+	    ack->syndrome != SV_SYNDROME_ACK)
+		return false;
+	/* Serial numbers skip 0, so that a held ACK is never all zeroes. */
+	writer->ack_serial = (uint8_t)(writer->ack_serial % UINT8_MAX + 1);
+	writer->held_ack = (uint64_t)writer->ack_serial << ACK_SERIAL_SHIFT |
+			   (uint64_t)(uint16_t)ack->dest_qp << ACK_QP_SHIFT |
+			   (uint64_t)(uint16_t)ack->msn << ACK_MSN_SHIFT | ack->psn;
+	/* Release: a reader that sees this also sees the records before it. */
+	atomic_store_explicit(&writer->ring->held_ack, writer->held_ack, memory_order_release);
+	return true;
+}
+
+bool sv_ring_release_ack(struct sv_ring_writer *writer)
+{
+	struct sv_record *record = sv_ring_record(writer->ring, writer->position);
+
+	if (!sv_ring_has_room(writer, 0, true))
+		return false;
+	record->mtu_shift = ACK_ONLY;
+	publish(writer, record, SV_CACHE_LINE);
+	return true;
+}
+
+/* A held ACK can be seen twice, and a repeat could acknowledge a later use of the same PSN. */
+static bool is_new_ack(const struct sv_ring_reader *reader, uint64_t ack)
+{
+	return ack >> ACK_SERIAL_SHIFT ==
+	       atomic_load_explicit(&reader->ack_serial, memory_order_relaxed) % UINT8_MAX + 1U;
+}
+
+static SV_INLINE void take_ack(struct sv_ring_reader *reader, uint64_t ack,
+			       struct sv_incoming *incoming)
+{
+	struct sv_packet *packet = &incoming->packet;
+
+	atomic_store_explicit(&reader->ack_serial, (uint8_t)(ack >> ACK_SERIAL_SHIFT),
+			      memory_order_relaxed);
+	reader->record_size = 0;
+	packet->opcode = SV_SERVICE_RC | SV_OP_ACK;
+	packet->flags = 0;
+	packet->mtu_shift = 0;
+	packet->syndrome = SV_SYNDROME_ACK;
+	packet->pkey = SV_DEFAULT_PKEY;
+	packet->dest_qp = (uint32_t)reader->slot << SV_SLOT_SHIFT | (uint16_t)(ack >> ACK_QP_SHIFT);
+	packet->psn = ack & SV_PSN_MASK;
+	packet->length = 0;
+	packet->msn = (uint16_t)(ack >> ACK_MSN_SHIFT);
+	incoming->payload = reader->ring->records;
+	incoming->route = NULL;
+}
+
+bool sv_ring_holds_ack(const struct sv_ring_reader *reader)
+{
+	return is_new_ack(reader,
+			  atomic_load_explicit(&reader->ring->held_ack, memory_order_relaxed));
+}
+
+bool sv_ring_read_held_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+{
+	uint64_t ack = atomic_load_explicit(&reader->ring->held_ack, memory_order_acquire);
+
+	if (!is_new_ack(reader, ack) || sv_ring_has_record(reader))
+		return false;
+	take_ack(reader, ack, incoming);
+	return true;
+}
+
+static SV_INLINE bool take_packet(struct sv_ring_reader *reader, const struct sv_record *record,
+				  uint8_t mtu_shift, struct sv_incoming *incoming)
+{
+	struct sv_packet *packet = &incoming->packet;
+	size_t header_size = sv_packet_read_headers(packet, record->headers, SV_MAX_HEADER_SIZE);
+
+	if (sv_unlikely(!header_size))
+		return false;
+	packet->length = *(const volatile uint16_t *)&record->length;
+	packet->mtu_shift = mtu_shift;
+
+	uint32_t offset = payload_offset(packet->opcode, packet->length);
+
+	reader->record_size = SV_ALIGN_UP(offset + packet->length, SV_CACHE_LINE);
+	incoming->payload = (const uint8_t *)record + offset;
+	incoming->route = NULL;
+	if (sv_opcode_service(packet->opcode) == SV_SERVICE_UD) {
+		memcpy(&reader->route, record->headers + header_size, sizeof(reader->route));
+		incoming->route = &reader->route;
+	}
+	return reader->record_size <= SV_RING_MAX_RECORD && mtu_shift <= MAX_MTU_SHIFT &&
+	       (!packet->length || (sv_packet_flags(packet) & SV_HAS_PAYLOAD));
+}
+
+enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+{
+	if (!sv_ring_has_record(reader))
+		return SV_RING_EMPTY;
+
+	const struct sv_record *record = sv_ring_record(reader->ring, sv_ring_position(reader));
+	uint64_t ack = *(const volatile uint64_t *)&record->held_ack;
+	uint8_t mtu_shift = *(const volatile uint8_t *)&record->mtu_shift;
+	bool has_ack = ack && is_new_ack(reader, ack);
+
+	if (has_ack)
+		take_ack(reader, ack, incoming);
+	if (mtu_shift == ACK_ONLY) {
+		reader->record_size = SV_CACHE_LINE;
+		return has_ack ? SV_RING_PACKET : SV_RING_NOTHING;
+	}
+	return has_ack || take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
+									   : SV_RING_GARBAGE;
+}

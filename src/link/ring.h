@@ -1,0 +1,145 @@
+/*
+ * A ring of packets in shared memory, with one writer and one reader and no shared lock.
+ *
+ * A record starts on a cache line with a stamp that depends on its position, so a small packet is
+ * announced and delivered by a single line. The reader trusts nothing in the ring.
+ *
+ * An ACK on its own would cost the reply behind it a line's round trip, so the writer may instead
+ * hold it: in a line of its own that the reader seldom looks at, and again in the next record.
+ * It is in the reader's reach from the first moment, even if the writer is killed.
+ */
+#ifndef SV_LINK_RING_H
+#define SV_LINK_RING_H
+
+#include <assert.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/compiler.h"
+#include "link/link.h"
+
+#define SV_RING_SIZE (256U * 1024)
+#define SV_RING_MAX_RECORD (64U * 1024)
+/* Twice a cache line, since processors fetch lines in pairs. */
+#define SV_RING_APART 128
+
+/* What the reader needs of the writer after a packet. */
+enum sv_doorbell {
+	SV_DOORBELL_DRAINING, /* Nothing: it will look again soon. */
+	SV_DOORBELL_POLLED,   /* A wake-up, unless the program would poll for the packet. */
+	SV_DOORBELL_ASLEEP,   /* A wake-up. */
+};
+
+struct sv_ring {
+	_Alignas(SV_RING_APART) _Atomic uint64_t consumed; /* Positions count bytes for ever. */
+	_Alignas(SV_RING_APART) _Atomic uint32_t doorbell;
+	_Alignas(SV_RING_APART) _Atomic uint32_t wants_room;
+	_Alignas(SV_RING_APART) _Atomic uint64_t held_ack;
+	/* A record that passes the end runs on into the spare room, so it is always in one piece.
+	 */
+	_Alignas(SV_RING_APART) uint8_t records[SV_RING_SIZE + SV_RING_MAX_RECORD];
+};
+
+/* Followed by the transport headers in wire form, by the route for UD, and by the payload. */
+struct sv_record {
+	_Atomic uint32_t stamp;
+	uint16_t length;
+	uint8_t mtu_shift;
+	uint8_t reserved;
+	uint64_t held_ack; /* Comes before this record's packet, or 0. */
+	uint8_t headers[];
+};
+
+static_assert(sizeof(struct sv_record) == 16, "the record header is part of the protocol");
+static_assert(sizeof(struct sv_route) == 40, "the route is part of the protocol");
+static_assert(SV_MAX_BURST + 1024 <= SV_RING_MAX_RECORD, "a forwarded burst fits one record");
+
+struct sv_ring_writer {
+	struct sv_ring *ring;
+	uint64_t position;
+	uint64_t consumed;   /* As last seen. */
+	uint64_t clean_from; /* Lines before this position may begin with an old payload. */
+	uint64_t held_ack;   /* Not yet in a record, or 0. */
+	uint8_t ack_serial;
+};
+
+struct sv_ring_reader {
+	struct sv_ring *ring;
+	_Atomic uint64_t position;  /* Also read without the engine's lock. */
+	_Atomic uint8_t ack_serial; /* Likewise. Of the last held ACK that was delivered. */
+	uint8_t slot;		    /* The reader's own. */
+	uint32_t record_size;	    /* Of the record being delivered; 0 for a held ACK. */
+	struct sv_route route;
+};
+
+enum sv_read_result {
+	SV_RING_EMPTY,
+	SV_RING_PACKET,
+	SV_RING_NOTHING, /* A record whose ACK was delivered already: just advance. */
+	SV_RING_GARBAGE,
+};
+
+/* A sealed memfd of the right size, or -1 with errno. */
+int sv_ring_create(void);
+/* Maps a ring, over `place` unless that is NULL. NULL with errno; EPROTO if it is no ring. */
+struct sv_ring *sv_ring_map(int fd, struct sv_ring *place);
+/* Frees the memory but keeps the addresses readable, for pollers that hold no lock. */
+void sv_ring_vacate(struct sv_ring *ring);
+void sv_ring_unmap(struct sv_ring *ring);
+
+/* Whether a packet of that payload fits. The last of the room is kept for `urgent` packets. */
+bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent);
+enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv_outgoing *outgoing,
+				  bool urgent);
+/* False if this ACK cannot be held. */
+bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack);
+/* Puts the held ACK in a record of its own. False if the ring is full. */
+bool sv_ring_release_ack(struct sv_ring_writer *writer);
+
+/* The packet stays valid until sv_ring_advance(). */
+enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming);
+/* Takes an ACK that the writer holds, if the ring is otherwise empty. */
+bool sv_ring_read_held_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming);
+bool sv_ring_holds_ack(const struct sv_ring_reader *reader);
+
+static inline struct sv_record *sv_ring_record(struct sv_ring *ring, uint64_t position)
+{
+	return (void *)&ring->records[position % SV_RING_SIZE];
+}
+
+static inline uint32_t sv_ring_stamp(uint64_t position)
+{
+	return (uint32_t)(position / SV_CACHE_LINE) | 1U << 31;
+}
+
+static inline uint64_t sv_ring_position(const struct sv_ring_reader *reader)
+{
+	return atomic_load_explicit(&reader->position, memory_order_relaxed);
+}
+
+/* Needs no lock. */
+static inline bool sv_ring_has_record(const struct sv_ring_reader *reader)
+{
+	uint64_t position = sv_ring_position(reader);
+
+	/* Acquire: pairs with the writer's release of the stamp. */
+	return atomic_load_explicit(&sv_ring_record(reader->ring, position)->stamp,
+				    memory_order_acquire) == sv_ring_stamp(position);
+}
+
+static inline void sv_ring_advance(struct sv_ring_reader *reader)
+{
+	atomic_store_explicit(&reader->position, sv_ring_position(reader) + reader->record_size,
+			      memory_order_relaxed);
+}
+
+/* Gives the room back. */
+static inline void sv_ring_publish_position(struct sv_ring_reader *reader)
+{
+	/* Release: the records were read before the writer may reuse them. */
+	atomic_store_explicit(&reader->ring->consumed, sv_ring_position(reader),
+			      memory_order_release);
+}
+
+#endif

@@ -1,0 +1,164 @@
+/*
+ * The shared-memory link: this process's slot, and a ring from and to each process it talks with.
+ *
+ * A sender makes its ring on first use and passes it over a connection to the receiver's slot. The
+ * connection then carries only wake-ups, in both directions, and its hang-up tells of a death.
+ * Everything needs the engine's lock unless it says otherwise.
+ */
+#ifndef SV_LINK_SHM_H
+#define SV_LINK_SHM_H
+
+#include "device/device.h"
+#include "host/registry.h"
+#include "link/ring.h"
+#include "link/watch.h"
+
+/* A poll looks at this many of the busiest rings, and at one of the others. */
+#define SV_SHM_HOT 4
+
+struct sv_shm;
+
+/* It outlives its connection, and serves the slot's next owner. */
+struct sv_inbox {
+	struct sv_ring_reader reader;
+	uint8_t slot;
+	uint8_t rank; /* Its place in `polled`. */
+	bool open;
+	uint64_t last_use;
+	uint64_t capture; /* From the sender's greeting. */
+	struct sv_watch watch;
+	struct sv_shm *shm;
+};
+
+struct sv_outbox {
+	struct sv_ring_writer writer;
+	uint8_t slot;
+	bool is_loop; /* To this process itself: there is no connection. */
+	struct sv_watch watch;
+	struct sv_shm *shm;
+};
+
+struct sv_shm_events {
+	/* Deliver all that is in the ring: its sender is gone. */
+	void (*drain)(struct sv_shm *shm, struct sv_inbox *inbox);
+	/* The receiver is gone, and its last packets were drained. Close the outbox. */
+	void (*gone)(struct sv_shm *shm, struct sv_outbox *outbox);
+	/* Takes over a connection from the command line. */
+	void (*request)(struct sv_shm *shm, int connection);
+};
+
+struct sv_shm {
+	/* Read without the lock: the open inboxes, the busiest first. */
+	_Atomic uint32_t polled_count;
+	_Atomic uint32_t cold_turn;
+	_Atomic(struct sv_inbox *) polled[SV_SLOT_LIMIT];
+
+	uint64_t uses;
+	uint64_t capture; /* For our greetings. */
+	struct sv_inbox *inboxes[SV_SLOT_LIMIT];
+	struct sv_watch listener;
+	struct sv_list callers; /* Connections that have not greeted yet. */
+	struct sv_timer pause;	/* While there is no descriptor to accept with. */
+	struct sv_device *device;
+	const struct sv_registry *registry;
+	struct sv_watcher *watcher;
+	const struct sv_shm_events *events;
+};
+
+/* Takes a slot, into device->slot. The last four fields are set. Returns 0, or refuses the verb. */
+int sv_shm_open(struct sv_shm *shm);
+/* The outboxes are the caller's to close. */
+void sv_shm_close(struct sv_shm *shm);
+
+/* Returns 0 or an errno: ECONNREFUSED if no process has the slot. */
+int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot);
+void sv_outbox_close(struct sv_outbox *outbox);
+void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided);
+
+/* Closes the ring of a sender that wrote nonsense. */
+void sv_inbox_refuse(struct sv_inbox *inbox);
+void sv_inbox_wake_writer(struct sv_inbox *inbox);
+void sv_inbox_promote(struct sv_inbox *inbox);
+
+/* The caller must then look at every ring again. */
+void sv_shm_set_doorbells(struct sv_shm *shm, enum sv_doorbell state);
+/* The next three need no lock. Whether any ring has a record; with `acks`, or holds an ACK. */
+bool sv_shm_any_input(const struct sv_shm *shm, bool acks);
+
+static inline uint32_t sv_shm_inbox_count(const struct sv_shm *shm)
+{
+	return atomic_load_explicit(&shm->polled_count, memory_order_acquire);
+}
+
+static inline struct sv_inbox *sv_shm_inbox(const struct sv_shm *shm, uint32_t rank)
+{
+	return atomic_load_explicit(&shm->polled[rank], memory_order_acquire);
+}
+
+/* The one of the less busy inboxes whose turn it is. There must be more than SV_SHM_HOT. */
+static inline struct sv_inbox *sv_shm_cold_inbox(struct sv_shm *shm, uint32_t count)
+{
+	uint32_t turn = atomic_load_explicit(&shm->cold_turn, memory_order_relaxed);
+
+	return sv_shm_inbox(shm, turn < count ? turn : SV_SHM_HOT);
+}
+
+static inline void sv_shm_next_cold_turn(struct sv_shm *shm, uint32_t count)
+{
+	uint32_t turn = atomic_load_explicit(&shm->cold_turn, memory_order_relaxed) + 1;
+
+	atomic_store_explicit(&shm->cold_turn, turn < count ? turn : SV_SHM_HOT,
+			      memory_order_relaxed);
+}
+
+/* A poll's look, whose cost does not grow with idle peers. Needs no lock. */
+static SV_INLINE bool sv_shm_peek(struct sv_shm *shm)
+{
+	uint32_t count = sv_shm_inbox_count(shm);
+
+	for (uint32_t rank = 0; rank < SV_MIN(count, SV_SHM_HOT); rank++)
+		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
+			return true;
+	if (sv_likely(count <= SV_SHM_HOT))
+		return false;
+	if (sv_ring_has_record(&sv_shm_cold_inbox(shm, count)->reader))
+		return true;
+	sv_shm_next_cold_turn(shm, count);
+	return false;
+}
+
+static inline enum sv_doorbell sv_outbox_doorbell(const struct sv_outbox *outbox)
+{
+	return atomic_load_explicit(&outbox->writer.ring->doorbell, memory_order_relaxed);
+}
+
+/*
+ * Follows a record. No fence is spent on a reader that is polling: if it falls asleep just as the
+ * record arrives, it finds it when it looks again a moment later, as it always does.
+ */
+static SV_INLINE void sv_outbox_announce(struct sv_outbox *outbox, bool one_sided)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	if (one_sided || sv_unlikely(sv_outbox_doorbell(outbox) != SV_DOORBELL_POLLED))
+		sv_outbox_wake_reader(outbox, one_sided);
+}
+
+/* Asks to be woken when the reader has emptied the ring, or withdraws that. */
+static inline void sv_outbox_want_room(struct sv_outbox *outbox, bool wanted)
+{
+	atomic_store_explicit(&outbox->writer.ring->wants_room, wanted, memory_order_relaxed);
+}
+
+/* Follows a batch of records. */
+static SV_INLINE void sv_inbox_finish(struct sv_inbox *inbox, bool emptied)
+{
+	sv_ring_publish_position(&inbox->reader);
+	inbox->last_use = ++inbox->shm->uses;
+	if (emptied && sv_unlikely(atomic_load_explicit(&inbox->reader.ring->wants_room,
+							memory_order_relaxed)))
+		sv_inbox_wake_writer(inbox);
+	if (sv_unlikely(inbox->rank >= SV_SHM_HOT))
+		sv_inbox_promote(inbox);
+}
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * Contexts, and what all verbs share.
+ *
+ * Unless its comment says otherwise, a function in this room runs between sv_call_begin() and
+ * sv_call_end(), so under the engine's lock, and returns 0 or an errno that it has explained.
+ */
+#ifndef SV_VERBS_CONTEXT_H
+#define SV_VERBS_CONTEXT_H
+
+#include <infiniband/verbs.h>
+
+#include "engine/engine.h"
+
+struct sv_context {
+	struct sv_engine *engine;
+	struct sv_file *file;
+	struct verbs_context verbs; /* Ends with the ibv_context. */
+};
+
+/* `cmd_fd` is -1 to open the device, or a duplicate of another context's to import that. */
+int sv_context_open(struct sv_engine *engine, int cmd_fd, struct sv_context **opened);
+/* The last context of a file takes its objects along. */
+int sv_context_close(struct sv_context *context);
+/* In a forked child, which holds the lock: stops sharing descriptors with the parent. */
+void sv_contexts_forked(struct sv_engine *engine);
+
+static inline struct sv_context *sv_context_of(struct ibv_context *context)
+{
+	return sv_container_of(context, struct sv_context, verbs.context);
+}
+
+static inline struct sv_device *sv_device_of(struct ibv_context *context)
+{
+	return &sv_context_of(context)->engine->device;
+}
+
+static inline struct sv_log *sv_log_of(struct ibv_context *context)
+{
+	return &sv_device_of(context)->log;
+}
+
+#endif

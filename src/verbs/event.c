@@ -1,0 +1,133 @@
+#include "verbs/event.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "verbs/call.h"
+
+#define PATIENCE SV_SECOND
+
+int sv_create_channel(struct ibv_context *context, struct ibv_comp_channel **view)
+{
+	struct sv_channel *channel;
+	int error = sv_new_channel(context, &channel);
+
+	if (error)
+		return error;
+	if ((error = sv_event_queue_open(&channel->events)) ||
+	    (error = sv_event_queue_reserve(&channel->events, 1))) {
+		sv_channel_release(&channel->object);
+		return sv_refuse_errno(sv_log_of(context), error, "open the channel");
+	}
+	channel->ibv = (struct ibv_comp_channel){ .context = context, .fd = channel->events.fd };
+	*view = &channel->ibv;
+	return 0;
+}
+
+void sv_channel_release(struct sv_object *object)
+{
+	struct sv_channel *channel = sv_container_of(object, struct sv_channel, object);
+
+	sv_event_queue_close(&channel->events);
+	sv_object_remove(object);
+	free(channel);
+}
+
+int sv_destroy_channel(struct ibv_comp_channel *view)
+{
+	struct sv_object *object = &sv_container_of(view, struct sv_channel, ibv)->object;
+	int error = sv_require_unused(object);
+
+	if (!error)
+		sv_channel_release(object);
+	return error;
+}
+
+int sv_get_event(struct sv_engine *engine, struct sv_event_queue *queue,
+		 struct ibv_async_event *event)
+{
+	bool found = false;
+
+	while (!found) {
+		int error = sv_event_queue_wait(queue->fd);
+
+		if (error)
+			return error;
+		sv_engine_lock(engine);
+		found = sv_event_queue_pop(queue, event);
+		sv_engine_unlock(engine);
+	}
+	return 0;
+}
+
+static void acknowledge(struct sv_acknowledgements acknowledged, unsigned int count)
+{
+	pthread_mutex_lock(acknowledged.mutex);
+	*acknowledged.count += count;
+	pthread_cond_signal(acknowledged.cond);
+	pthread_mutex_unlock(acknowledged.mutex);
+}
+
+void sv_ack_cq_events(struct ibv_cq *cq, unsigned int count)
+{
+	acknowledge(sv_acknowledgements_of(cq, comp_events_completed), count);
+}
+
+void sv_ack_async_event(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		acknowledge(sv_acknowledgements_of(event->element.cq, async_events_completed), 1);
+		break;
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		acknowledge(sv_acknowledgements_of(event->element.qp, events_completed), 1);
+		break;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		acknowledge(sv_acknowledgements_of(event->element.srq, events_completed), 1);
+		break;
+	default:
+		break;
+	}
+}
+
+/* Returns how many are still missing. A program may acknowledge more than it has read. */
+static uint32_t wait_for(struct sv_acknowledgements acknowledged, uint32_t read, uint64_t patience)
+{
+	const struct timespec deadline = sv_timespec(sv_clock_read(CLOCK_REALTIME) + patience);
+	int32_t missing;
+	int error = 0;
+
+	pthread_mutex_lock(acknowledged.mutex);
+	while ((missing = (int32_t)(read - *acknowledged.count)) > 0 && !error)
+		error = pthread_cond_timedwait(acknowledged.cond, acknowledged.mutex, &deadline);
+	pthread_mutex_unlock(acknowledged.mutex);
+	return (uint32_t)SV_MAX(missing, 0);
+}
+
+void sv_settle_events(const struct sv_object *object, struct sv_event_queue *queue,
+		      const uint32_t *read, struct sv_acknowledgements acknowledged)
+{
+	struct sv_device *device = object->file->device;
+	uint32_t missing = object->file->closing ? 0 : *read;
+
+	sv_event_queue_purge(queue, read);
+	for (bool explained = false; missing; explained = true) {
+		const char *verb = sv_call_pause(sv_engine_of(device));
+
+		missing = wait_for(acknowledged, *read, explained ? 60 * PATIENCE : PATIENCE);
+		sv_call_resume(sv_engine_of(device), verb);
+		if (missing && !explained)
+			sv_refuse_at(&device->log, SV_LOG_WARN, SV_CAUSE_UNACKED_EVENTS,
+				     "waiting for %u unacknowledged event%s of the %s; call %s",
+				     missing, missing == 1 ? "" : "s",
+				     sv_object_type_name(object->type),
+				     queue == &object->file->events ? "ibv_ack_async_event"
+								    : "ibv_ack_cq_events");
+	}
+}

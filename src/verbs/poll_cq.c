@@ -1,0 +1,164 @@
+#include "verbs/poll_cq.h"
+
+#include <errno.h>
+
+#include "engine/poll.h"
+
+static struct sv_cq *cq_of(struct ibv_cq_ex *view)
+{
+	return sv_container_of(view, struct sv_cq, ex);
+}
+
+/* Takes the lock and receives, unless it is plain without the lock that there is nothing. */
+static SV_INLINE bool begin_poll(struct sv_engine *engine, const struct sv_cq *cq, uint32_t wanted)
+{
+	bool has_work = sv_cq_count(cq) < wanted && sv_poll_has_work(engine);
+
+	if (!has_work && !sv_cq_count(cq) && sv_likely(!sv_cq_is_overrun(cq)))
+		return false;
+	sv_engine_lock(engine);
+	if (has_work)
+		sv_poll_receive(engine, cq);
+	return true;
+}
+
+int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
+{
+	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
+	struct sv_engine *engine = sv_engine_of(cq->device);
+	int taken = 0;
+
+	if (begin_poll(engine, cq, (uint32_t)count)) {
+		if (sv_unlikely(sv_cq_is_overrun(cq)))
+			taken = -EOVERFLOW;
+		else
+			for (; taken < count && sv_cq_count(cq); taken++)
+				wc[taken] = sv_cq_take(cq)->wc;
+		sv_engine_unlock(engine);
+	}
+	if (!taken)
+		sv_poll_found_nothing(engine);
+	return taken;
+}
+
+int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
+{
+	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
+	struct sv_engine *engine = sv_engine_of(cq->device);
+
+	if (!cq->channel)
+		return 0;
+	sv_engine_lock(engine);
+	sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
+	sv_engine_unlock(engine);
+	return 0;
+}
+
+static int next_poll(struct ibv_cq_ex *view)
+{
+	struct sv_cq *cq = cq_of(view);
+	struct sv_engine *engine = sv_engine_of(cq->device);
+	int error = ENOENT;
+
+	if (!begin_poll(engine, cq, 1))
+		return ENOENT;
+	if (sv_unlikely(sv_cq_is_overrun(cq))) {
+		error = EOVERFLOW;
+	} else if (sv_cq_count(cq)) {
+		cq->current = *sv_cq_take(cq);
+		view->status = cq->current.wc.status;
+		view->wr_id = cq->current.wc.wr_id;
+		error = 0;
+	}
+	sv_engine_unlock(engine);
+	return error;
+}
+
+static void end_poll(struct ibv_cq_ex *view)
+{
+	if (!cq_of(view)->single_threaded)
+		sv_unlock(&cq_of(view)->poll_lock);
+}
+
+static int start_poll(struct ibv_cq_ex *view, struct ibv_poll_cq_attr *attr)
+{
+	struct sv_cq *cq = cq_of(view);
+
+	if (sv_unlikely(attr && attr->comp_mask))
+		return EINVAL;
+	if (!cq->single_threaded)
+		sv_lock(&cq->poll_lock);
+
+	int error = next_poll(view);
+
+	/* The program calls ibv_end_poll() only after a success. */
+	if (error) {
+		end_poll(view);
+		sv_poll_found_nothing(sv_engine_of(cq->device));
+	}
+	return error;
+}
+
+#define DEFINE_READER(type, name, value)                          \
+	static type read_##name(struct ibv_cq_ex *view)           \
+	{                                                         \
+		const struct sv_cqe *cqe = &cq_of(view)->current; \
+		return value;                                     \
+	}
+
+DEFINE_READER(enum ibv_wc_opcode, opcode, cqe->wc.opcode)
+DEFINE_READER(uint32_t, vendor_err, cqe->wc.vendor_err)
+DEFINE_READER(uint32_t, byte_len, cqe->wc.byte_len)
+DEFINE_READER(__be32, imm_data, cqe->wc.imm_data)
+DEFINE_READER(uint32_t, qp_num, cqe->wc.qp_num)
+DEFINE_READER(uint32_t, src_qp, cqe->wc.src_qp)
+DEFINE_READER(unsigned int, wc_flags, cqe->wc.wc_flags)
+DEFINE_READER(uint32_t, slid, cqe->wc.slid)
+DEFINE_READER(uint8_t, sl, cqe->wc.sl)
+DEFINE_READER(uint8_t, dlid_path_bits, cqe->wc.dlid_path_bits)
+DEFINE_READER(uint64_t, completion_ts, cqe->timestamp)
+DEFINE_READER(uint64_t, completion_wallclock_ns, cqe->timestamp + cq_of(view)->wallclock_offset)
+
+/* Only raw-packet QPs, which the device lacks, strip VLANs or tag flows. */
+static uint16_t read_cvlan(struct ibv_cq_ex *view)
+{
+	(void)view;
+	return 0;
+}
+
+static uint32_t read_flow_tag(struct ibv_cq_ex *view)
+{
+	(void)view;
+	return 0;
+}
+
+static void read_tm_info(struct ibv_cq_ex *view, struct ibv_wc_tm_info *info)
+{
+	info->tag = cq_of(view)->current.tag;
+	info->priv = cq_of(view)->current.tag_context;
+}
+
+void sv_cq_extend(struct sv_cq *cq)
+{
+	struct ibv_cq_ex *view = &cq->ex;
+
+	cq->wallclock_offset = sv_clock_read(CLOCK_REALTIME) - sv_now();
+	view->start_poll = start_poll;
+	view->next_poll = next_poll;
+	view->end_poll = end_poll;
+	view->read_opcode = read_opcode;
+	view->read_vendor_err = read_vendor_err;
+	view->read_byte_len = read_byte_len;
+	view->read_imm_data = read_imm_data;
+	view->read_qp_num = read_qp_num;
+	view->read_src_qp = read_src_qp;
+	view->read_wc_flags = read_wc_flags;
+	view->read_slid = read_slid;
+	view->read_sl = read_sl;
+	view->read_dlid_path_bits = read_dlid_path_bits;
+	view->read_completion_ts = read_completion_ts;
+	view->read_completion_wallclock_ns = read_completion_wallclock_ns;
+	view->read_cvlan = read_cvlan;
+	view->read_flow_tag = read_flow_tag;
+	view->read_tm_info = read_tm_info;
+}

@@ -1,0 +1,268 @@
+#include "verbs/post_send.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/copy.h"
+#include "device/ah.h"
+#include "engine/engine.h"
+#include "explain/names.h"
+#include "transport/state.h"
+
+enum {
+	KEPT_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,
+	ATOMIC_WRITE_SIZE = 8,
+	WINDOW_ACCESS = SV_ACCESS_REMOTE | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ZERO_BASED,
+};
+
+#define refuse(qp, wr, cause, format, ...)                                                 \
+	sv_refusal(sv_explain(&(qp)->device->log, SV_LOG_WARN, cause,                      \
+			      "qp %#x wr %" PRIu64 ": " format, (qp)->number, (wr)->wr_id, \
+			      __VA_ARGS__))
+
+static SV_COLD int check_state(const struct sv_qp *qp, const struct ibv_send_wr *wr)
+{
+	if (qp->inherited)
+		return refuse(qp, wr, SV_CAUSE_INHERITED, "%s",
+			      "the QP belongs to the parent process");
+	if (qp->is_handle)
+		return refuse(qp, wr, SV_CAUSE_BAD_OPCODE, "%s",
+			      "an XRC receive QP has no send queue");
+	if (qp->state < IBV_QPS_RTS)
+		return refuse(qp, wr, SV_CAUSE_BAD_STATE,
+			      "a send cannot be posted in %s; take the QP to RTS first",
+			      sv_qp_state_name(qp->state));
+	return 0;
+}
+
+static SV_INLINE int copy_inline(const struct sv_qp *qp, const struct ibv_send_wr *wr,
+				 struct sv_send_wqe *wqe, uint32_t room)
+{
+	uint32_t length = 0;
+
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *sge = &wr->sg_list[i];
+
+		if (sv_unlikely(sge->length > room - length))
+			return refuse(qp, wr, SV_CAUSE_INLINE_TOO_LONG,
+				      "at least %" PRIu64
+				      " bytes are inline, and max_inline_data is %u",
+				      (uint64_t)length + sge->length, room);
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): verbs give addresses as integers. */
+		sv_copy((uint8_t *)wqe->sge + length, (const void *)(uintptr_t)sge->addr,
+			sge->length);
+		length += sge->length;
+	}
+	wqe->length = length;
+	return 0;
+}
+
+static SV_INLINE int copy_list(const struct sv_qp *qp, const struct ibv_send_wr *wr,
+			       struct sv_send_wqe *wqe)
+{
+	uint32_t limit = qp->attr.cap.max_send_sge;
+	uint64_t length = 0;
+
+	if (wr->opcode == IBV_WR_RDMA_READ)
+		limit = SV_MIN(limit, (uint32_t)qp->device->config.device.orig_attr.max_sge_rd);
+	if (sv_unlikely((uint32_t)wr->num_sge > limit))
+		return refuse(
+			qp, wr, SV_CAUSE_TOO_MANY_SGES, "num_sge is %d, and %s is %u", wr->num_sge,
+			limit == qp->attr.cap.max_send_sge ? "max_send_sge" : "max_sge_rd", limit);
+	for (int i = 0; i < wr->num_sge; i++) {
+		wqe->sge[i] = wr->sg_list[i];
+		length += wr->sg_list[i].length;
+	}
+	wqe->sge_count = (uint8_t)wr->num_sge;
+	wqe->length = (uint32_t)SV_MIN(length, UINT32_MAX);
+	return 0;
+}
+
+static int set_destination(const struct sv_qp *qp, const struct ibv_send_wr *wr,
+			   struct sv_send_wqe *wqe)
+{
+	if (sv_unlikely(!wr->wr.ud.ah))
+		return refuse(qp, wr, SV_CAUSE_BAD_OBJECT, "%s",
+			      "a UD send needs an address handle");
+	wqe->ud.route = sv_container_of(wr->wr.ud.ah, struct sv_ah, ibv)->route;
+	wqe->ud.qp_number = wr->wr.ud.remote_qpn & SV_QPN_MASK;
+	wqe->ud.qkey = wr->wr.ud.remote_qkey;
+	return 0;
+}
+
+static SV_INLINE void set_target(const struct ibv_send_wr *wr, struct sv_send_wqe *wqe)
+{
+	bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+
+	if (!(sv_wqe_traits(wqe) & SV_WR_IS_ATOMIC)) {
+		wqe->remote.address = wr->wr.rdma.remote_addr;
+		wqe->remote.rkey = wr->wr.rdma.rkey;
+		return;
+	}
+	wqe->remote.address = wr->wr.atomic.remote_addr;
+	wqe->remote.rkey = wr->wr.atomic.rkey;
+	wqe->remote.swap_add = swaps ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
+	wqe->remote.compare = swaps ? wr->wr.atomic.compare_add : 0;
+}
+
+static int set_bind(const struct sv_qp *qp, const struct ibv_send_wr *wr, struct sv_send_wqe *wqe)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+	const struct ibv_mw *mw = wr->bind_mw.mw;
+
+	if (!mw || (mw->type != IBV_MW_TYPE_2 && !(wr->send_flags & SV_SEND_BUILT_HERE)))
+		return refuse(qp, wr, SV_CAUSE_BAD_BIND, "%s",
+			      "BIND_MW needs a window of type 2; ibv_bind_mw binds type 1");
+	if ((info->mw_access_flags & ~(unsigned int)WINDOW_ACCESS) ||
+	    (mw->type == IBV_MW_TYPE_1 && (info->mw_access_flags & IBV_ACCESS_ZERO_BASED)))
+		return refuse(qp, wr, SV_CAUSE_BAD_ACCESS_FLAGS,
+			      "a window of type %d cannot have the access flags %#x", mw->type,
+			      info->mw_access_flags);
+	wqe->bind = (struct sv_bind){
+		.address = info->addr,
+		.length = info->length,
+		.mw_handle = mw->handle,
+		.mr_handle = info->mr ? info->mr->handle : 0,
+		.rkey = wr->bind_mw.rkey,
+		.access = info->mw_access_flags,
+	};
+	return 0;
+}
+
+/* The requests whose data is not an ordinary list. */
+static SV_NOINLINE int build_special(const struct sv_qp *qp, const struct ibv_send_wr *wr,
+				     struct sv_send_wqe *wqe)
+{
+	wqe->length = 0;
+	switch ((unsigned int)wr->opcode) {
+	case IBV_WR_BIND_MW:
+		return set_bind(qp, wr, wqe);
+	case SV_WR_FLUSH:
+		if (!(wr->send_flags & SV_SEND_BUILT_HERE))
+			return refuse(qp, wr, SV_CAUSE_BAD_OPCODE, "%s",
+				      "FLUSH is posted with ibv_wr_flush");
+		wqe->flush = (uint8_t)wr->imm_data;
+		wqe->length = wr->sg_list->length;
+		return 0;
+	case SV_WR_ATOMIC_WRITE:
+		if (wr->num_sge != 1 || wr->sg_list->length != ATOMIC_WRITE_SIZE)
+			return refuse(qp, wr, SV_CAUSE_BAD_ARGUMENT, "%s",
+				      "ATOMIC_WRITE takes one buffer of 8 bytes");
+		wqe->flags |= IBV_SEND_INLINE;
+		return copy_inline(qp, wr, wqe, ATOMIC_WRITE_SIZE);
+	default:
+		return 0;
+	}
+}
+
+static SV_INLINE int check_request(const struct sv_qp *qp, const struct ibv_send_wr *wr,
+				   uint32_t ahead)
+{
+	if (sv_unlikely(!sv_wr_opcode_is_allowed(qp->device, qp->type, wr->opcode)))
+		return refuse(qp, wr, SV_CAUSE_BAD_OPCODE, "this %s QP cannot do opcode %d (%s)",
+			      sv_qp_type_name(qp->type), wr->opcode, sv_wr_opcode_name(wr->opcode));
+	if (sv_unlikely(wr->num_sge < 0 || (wr->num_sge && !wr->sg_list)))
+		return refuse(qp, wr, SV_CAUSE_BAD_ARGUMENT, "num_sge is %d with sg_list %p",
+			      wr->num_sge, (void *)wr->sg_list);
+	if (sv_unlikely(qp->sq.in_use + ahead >= qp->attr.cap.max_send_wr))
+		return refuse(qp, wr, SV_CAUSE_QUEUE_FULL,
+			      "all %u slots of the send queue are in use",
+			      qp->attr.cap.max_send_wr);
+	return 0;
+}
+
+/* Builds a request `ahead` places past the end of the queue. It is not posted yet. */
+static SV_INLINE int build(struct sv_qp *qp, const struct ibv_send_wr *wr, uint32_t ahead)
+{
+	int error = check_request(qp, wr, ahead);
+
+	if (sv_unlikely(error))
+		return error;
+
+	struct sv_send_wqe *wqe = sv_send_queue_at(&qp->sq, qp->sq.posted + ahead);
+	unsigned int traits = sv_wr_infos[wr->opcode].traits;
+	unsigned int flags =
+		(wr->send_flags & KEPT_FLAGS) | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
+	bool carries_key = wr->opcode == IBV_WR_SEND_WITH_INV || wr->opcode == IBV_WR_LOCAL_INV;
+
+	/* As on NICs, a flag that means nothing for the opcode is ignored. */
+	if (!(traits & SV_WR_MAY_SOLICIT))
+		flags &= ~(unsigned int)IBV_SEND_SOLICITED;
+	if (!(traits & SV_WR_GATHERS))
+		flags &= ~(unsigned int)IBV_SEND_INLINE;
+	wqe->wr_id = wr->wr_id;
+	wqe->opcode = (uint8_t)wr->opcode;
+	wqe->flags = (uint8_t)flags;
+	wqe->immediate = carries_key ? wr->invalidate_rkey : be32toh(wr->imm_data);
+	wqe->srq_number = wr->qp_type.xrc.remote_srqn;
+	if (traits & SV_WR_HAS_TARGET)
+		set_target(wr, wqe);
+	else if (qp->type == IBV_QPT_UD && (error = set_destination(qp, wr, wqe)))
+		return error;
+	if (sv_unlikely((traits & SV_WR_IS_LOCAL) || (unsigned int)wr->opcode >= SV_WR_FLUSH))
+		return build_special(qp, wr, wqe);
+	return flags & IBV_SEND_INLINE ? copy_inline(qp, wr, wqe, qp->attr.cap.max_inline_data)
+				       : copy_list(qp, wr, wqe);
+}
+
+/* Stops at the first refused request, in *list. With `whole`, nothing is posted then. */
+static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, bool whole)
+{
+	struct sv_engine *engine = sv_engine_of(qp->device);
+	const struct ibv_send_wr *wr = *list;
+	uint32_t count = 0;
+
+	sv_engine_lock(engine);
+
+	int error = sv_likely(qp->state == IBV_QPS_RTS) || !wr ? 0 : check_state(qp, wr);
+
+	while (wr && !error && !(error = build(qp, wr, count))) {
+		count++;
+		wr = wr->next;
+	}
+	if (count && !(error && whole)) {
+		qp->sq.posted += count;
+		qp->sq.in_use += count;
+		if (sv_unlikely(qp->state >= IBV_QPS_SQE))
+			sv_qp_flush(qp);
+		else
+			sv_qp_wake(qp);
+	}
+	sv_engine_unlock(engine);
+	*list = wr;
+	return error;
+}
+
+int sv_post_send(struct ibv_qp *view, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	const struct ibv_send_wr *stop = wr;
+	int error = post(sv_container_of(view, struct sv_qp, ibv), &stop, false);
+
+	if (sv_unlikely(error)) {
+		errno = error;
+		if (bad_wr)
+			*bad_wr = (struct ibv_send_wr *)stop;
+	}
+	return error;
+}
+
+int sv_post_all(struct sv_qp *qp, const struct ibv_send_wr *list)
+{
+	return post(qp, &list, true);
+}
+
+int sv_bind_mw(struct ibv_qp *view, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	const struct ibv_send_wr wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags | SV_SEND_BUILT_HERE,
+		.bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info },
+	};
+	int error = sv_post_all(sv_container_of(view, struct sv_qp, ibv), &wr);
+
+	if (!error)
+		mw->rkey = wr.bind_mw.rkey;
+	return error;
+}

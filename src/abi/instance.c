@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "ucma/ucma.h"
 #include "verbs/context.h"
 
 static struct {
@@ -67,6 +68,7 @@ static int create(void)
 		return sv_explain(&log, SV_LOG_WARN, reason.cause, "there is no device: %s",
 				  reason.text);
 	}
+	engine->attach_client = sv_ucma_attach;
 	describe(&config);
 	instance = engine;
 	return pthread_atfork(before_fork, in_parent, in_child);

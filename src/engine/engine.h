@@ -56,6 +56,8 @@ struct sv_engine {
 
 	/* While it is set, the engine runs on after the last context has closed. */
 	struct sv_engine_client *client;
+	/* Sets `client`. Any process may read the CM datagrams of its host, and must then act. */
+	int (*attach_client)(struct sv_engine *engine);
 	/* Takes over a connection from the command line; if NULL, it is closed. */
 	void (*serve_request)(struct sv_engine *engine, int connection);
 };

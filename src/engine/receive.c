@@ -19,6 +19,8 @@ static void deliver_to_client(struct sv_engine *engine, const struct sv_incoming
 		     (packet->opcode == (SV_SERVICE_UD | SV_OP_SEND_ONLY) &&
 		      packet->qkey == SV_GSI_QKEY);
 
+	if (valid && !engine->client && engine->attach_client && !engine->thread.stopping)
+		engine->attach_client(engine);
 	if (valid && engine->client)
 		engine->client->receive(engine->client, incoming);
 	else

@@ -1,0 +1,207 @@
+#include "ucma/gsi.h"
+
+#include <infiniband/ib.h>
+
+#define PASSIVE_FAMILY "cm/passive"
+#define REPLY_HOP_LIMIT 64
+
+/*
+ * We hear of a death while the kernel is still closing the process's sockets. The delay lets it
+ * free the ports, and lets the last datagrams in over UDP.
+ */
+#define DEATH_DELAY (50 * SV_MILLISECOND)
+
+static bool uses_shm(const struct sv_ucma *ucma, const struct sv_route *route)
+{
+	return route->flags & SV_ROUTE_LOCAL && !ucma->device->config.no_shm;
+}
+
+static struct sv_cm_path make_path(const struct sv_ucma *ucma, const struct sv_route *route,
+				   uint8_t slot)
+{
+	return (struct sv_cm_path){
+		.route = *route,
+		.slot = route->flags & SV_ROUTE_LOCAL && slot < SV_SLOT_LIMIT ? slot : 0,
+		.lossless = uses_shm(ucma, route) && !ucma->device->config.faults[0],
+	};
+}
+
+struct sv_cm_path sv_gsi_path_to(struct sv_ucma *ucma, const struct sv_route *route,
+				 const struct sv_address *destination)
+{
+	if (!(route->flags & SV_ROUTE_LOCAL))
+		return make_path(ucma, route, 0);
+
+	uint8_t slot = sv_ports_find_listener(&ucma->ports, destination);
+
+	return make_path(ucma, route, slot ? slot : ucma->device->slot);
+}
+
+void sv_gsi_peer_gone(struct sv_ucma *ucma, uint8_t slot)
+{
+	ucma->watched.has[slot] = false;
+	sv_cm_peer_died(&ucma->cm, slot, DEATH_DELAY);
+}
+
+/* The engine watches whoever it has sent to through shared memory, even an empty message. */
+void sv_gsi_watch(struct sv_ucma *ucma, const struct sv_cm_path *path)
+{
+	uint8_t slot = path->slot;
+
+	if (!slot || slot == ucma->device->slot || ucma->watched.has[slot])
+		return;
+	ucma->watched.has[slot] = true;
+	if (!sv_engine_send_control(ucma->engine, slot, SV_OP_CM_CONTROL, "", 0))
+		sv_gsi_peer_gone(ucma, slot);
+}
+
+int sv_gsi_become_passive(struct sv_ucma *ucma)
+{
+	if (ucma->passive_name.inode || !ucma->device->config.network)
+		return 0;
+
+	int fd =
+		sv_registry_hold(&ucma->engine->registry, PASSIVE_FAMILY "/%u", ucma->device->slot);
+
+	if (fd < 0)
+		return errno;
+	ucma->passive_name = sv_socket_of(fd);
+	return 0;
+}
+
+void sv_gsi_send(struct sv_cm *cm, const struct sv_cm_path *path, const uint8_t *datagram)
+{
+	struct sv_ucma *ucma = sv_container_of(cm, struct sv_ucma, cm);
+	const struct sv_packet packet = {
+		.opcode = SV_SERVICE_UD | SV_OP_SEND_ONLY,
+		.pkey = SV_DEFAULT_PKEY,
+		.dest_qp = SV_GSI_QPN,
+		.psn = ucma->psn++ & SV_PSN_MASK,
+		.length = SV_MAD_SIZE,
+		.qkey = SV_GSI_QKEY,
+		.src_qp = SV_GSI_QPN,
+	};
+	uint8_t slot = uses_shm(ucma, &path->route) ? path->slot : 0;
+
+	if (!sv_engine_send(ucma->engine, slot, &path->route, &packet, datagram) && slot)
+		sv_gsi_peer_gone(ucma, slot);
+}
+
+void sv_gsi_addresses(const struct sv_mad *request, const struct sv_route *route,
+		      struct sv_address *source, struct sv_address *destination)
+{
+	uint16_t space = sv_service_space(request->service_id);
+	struct sv_ip_header header;
+
+	if (sv_ip_header_decode(&header, request->private_data)) {
+		*source =
+			sv_address_of_ip(&header.source, sv_service_id(space, header.source_port));
+		*destination = sv_address_of_ip(&header.destination, request->service_id);
+		return;
+	}
+	*source = (struct sv_address){ AF_IB, 0, sv_service_id(space, 0), route->dgid };
+	*destination = (struct sv_address){ AF_IB, 0, request->service_id, route->sgid };
+}
+
+static struct sv_cm_path path_back(const struct sv_ucma *ucma, const struct sv_incoming *incoming,
+				   const struct sv_mad *mad)
+{
+	const struct sv_route *arrival = incoming->route;
+	struct sv_route route = {
+		.sgid = arrival->dgid,
+		.dgid = arrival->sgid,
+		.traffic_class = arrival->traffic_class,
+		.hop_limit = REPLY_HOP_LIMIT,
+	};
+
+	if (sv_port_find_gid(&ucma->device->port, &route.dgid) >= 0)
+		route.flags = SV_ROUTE_LOCAL;
+	return make_path(ucma, &route, sv_cm_slot_of(mad->local_id));
+}
+
+static bool forward(struct sv_ucma *ucma, uint8_t slot, const struct sv_incoming *incoming,
+		    const uint8_t *datagram)
+{
+	return slot && slot < SV_SLOT_LIMIT && slot != ucma->device->slot &&
+	       sv_engine_send(ucma->engine, slot, incoming->route, &incoming->packet, datagram);
+}
+
+/* A request that is called off before its REP names neither our id nor its service. */
+static void forward_to_all(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+			   const uint8_t *datagram)
+{
+	struct sv_slot_set passive;
+
+	if (sv_registry_scan(&ucma->engine->registry, PASSIVE_FAMILY, false, &passive) <= 0)
+		return;
+	for (unsigned int slot = 1; slot < SV_SLOT_LIMIT; slot++)
+		if (passive.has[slot])
+			forward(ucma, (uint8_t)slot, incoming, datagram);
+}
+
+/* Any process of the address may read a datagram from the network. True if another has it now. */
+static bool pass_to_owner(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+			  const uint8_t *datagram, const struct sv_cm_path *path,
+			  const struct sv_mad *mad)
+{
+	struct sv_address source;
+	struct sv_address destination;
+
+	if (sv_cm_knows(&ucma->cm, path, mad))
+		return false;
+	if (sv_mad_is_request(mad)) {
+		sv_gsi_addresses(mad, &path->route, &source, &destination);
+		return forward(ucma, sv_ports_find_listener(&ucma->ports, &destination), incoming,
+			       datagram);
+	}
+	if (mad->kind == SV_MAD_REJ && !mad->remote_id) {
+		forward_to_all(ucma, incoming, datagram);
+		return true;
+	}
+	return forward(ucma, sv_cm_slot_of(mad->remote_id), incoming, datagram);
+}
+
+static void drop_malformed(struct sv_ucma *ucma, const struct sv_incoming *incoming)
+{
+	struct sv_gid_text sender;
+
+	sv_count(ucma->device, SV_COUNTER_CM_MALFORMED);
+	sv_explain(ucma->log, SV_LOG_INFO, SV_CAUSE_BAD_DATAGRAM,
+		   "cm: dropped %u bytes from %s that are no CM datagram", incoming->packet.length,
+		   sv_gid_text(&incoming->route->sgid, &sender));
+}
+
+/* A process with the network on has passed it to us, but ours is off and must stay so. */
+static void drop_foreign(struct sv_ucma *ucma, const struct sv_cm_path *path,
+			 const struct sv_mad *mad)
+{
+	struct sv_gid_text sender;
+
+	sv_count(ucma->device, SV_COUNTER_MISADDRESSED);
+	sv_explain(ucma->log, SV_LOG_WARN, SV_CAUSE_NETWORK_OFF,
+		   "cm: dropped a %s from %s, because the network is off", sv_mad_name(mad->kind),
+		   sv_gid_text(&path->route.dgid, &sender));
+}
+
+void sv_gsi_receive(struct sv_ucma *ucma, const struct sv_incoming *incoming)
+{
+	uint8_t datagram[SV_MAD_SIZE] = { 0 };
+	struct sv_mad mad;
+
+	/* See sv_gsi_watch(). */
+	if (incoming->packet.opcode == SV_OP_CM_CONTROL)
+		return;
+	memcpy(datagram, incoming->payload, SV_MIN(incoming->packet.length, sizeof(datagram)));
+	if (!sv_mad_decode(&mad, datagram, incoming->packet.length) ||
+	    sv_gid_is_multicast(&incoming->route->dgid)) {
+		drop_malformed(ucma, incoming);
+		return;
+	}
+
+	const struct sv_cm_path path = path_back(ucma, incoming, &mad);
+
+	if (!(path.route.flags & SV_ROUTE_LOCAL) && !ucma->device->config.network)
+		drop_foreign(ucma, &path, &mad);
+	else if (incoming->slot || !pass_to_owner(ucma, incoming, datagram, &path, &mad))
+		sv_cm_receive(&ucma->cm, &path, &mad);
+}

@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "ucma/ucma.h"
+#include "verbs/check.h"
 #include "verbs/context.h"
+#include "verbs/observe.h"
 
 static struct {
 	struct ibv_device ibv;
@@ -15,6 +18,7 @@ static struct {
 
 static _Atomic(struct sv_engine *) instance;
 static pthread_mutex_t creation = PTHREAD_MUTEX_INITIALIZER;
+static int exit_status = -1; /* Known only with --check. */
 
 static void before_fork(void)
 {
@@ -36,10 +40,36 @@ static void in_child(void)
 	errno = saved;
 }
 
+static void note_exit_status(int status, void *argument)
+{
+	(void)argument;
+	exit_status = status & UINT8_MAX;
+}
+
+/* The program's exit handlers and destructors have run, so there will be no more findings. */
+static void conclude_check(struct sv_engine *engine)
+{
+	if (!sv_lock_until(&engine->lock, sv_now() + SV_SECOND))
+		return;
+
+	bool found = sv_check_exit(&engine->device);
+
+	sv_unlock(&engine->lock);
+	if (!found || exit_status != 0)
+		return;
+	sv_log(&engine->device.log, SV_LOG_WARN,
+	       "the exit status is %d, not 0, because of what --check found", SV_CHECK_EXIT_STATUS);
+	/* Unlike fflush(), this takes no lock that a blocked reader could hold. */
+	fcloseall();
+	_exit(SV_CHECK_EXIT_STATUS);
+}
+
 __attribute__((destructor)) static void at_exit(void)
 {
 	if (instance)
 		sv_engine_exit(instance);
+	if (instance && instance->device.checker)
+		conclude_check(instance);
 }
 
 static void describe(const struct sv_config *config)
@@ -69,6 +99,8 @@ static int create(void)
 				  reason.text);
 	}
 	engine->attach_client = sv_ucma_attach;
+	if (sv_observe_init(engine) || (config.check && on_exit(note_exit_status, NULL)))
+		return ENOMEM;
 	describe(&config);
 	instance = engine;
 	return pthread_atfork(before_fork, in_parent, in_child);

@@ -31,7 +31,7 @@ SV_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq *
 	struct ibv_async_event event;
 	int error =
 		channel && cq && cq_context
-			? sv_get_event(sv_context_of(channel->context)->engine,
+			? sv_get_event(sv_context_of(channel->context)->engine, __func__,
 				       &sv_container_of(channel, struct sv_channel, ibv)->events,
 				       &event)
 			: sv_refusal(sv_refuse_null(__func__));

@@ -32,10 +32,10 @@ static int print_usage(void)
 	       "  opcode=NAME     SEND, WRITE, READ, ACK, SEND_LAST and so on\n"
 	       "  after=T, for=T  when the rule starts, and how long it (or a delay) lasts\n\n"
 	       "Calls:");
-	for (size_t i = 0; i < sv_call_count; i++) {
-		if (column + (int)strlen(sv_calls[i].name) >= HELP_WIDTH)
+	for (size_t i = 0; i < sv_failable_count; i++) {
+		if (column + (int)strlen(sv_failables[i].name) >= HELP_WIDTH)
 			column = printf("\n ") - 1;
-		column += printf(" %s", sv_calls[i].name);
+		column += printf(" %s", sv_failables[i].name);
 	}
 	printf("\n");
 	return EXIT_SUCCESS;

@@ -15,7 +15,7 @@ union record {
 	struct sv_cq_record cq;
 	struct sv_srq_record srq;
 	struct sv_region_record region;
-	struct sv_listener_record listener;
+	struct sv_cm_id_record id;
 	struct sv_fault_record fault;
 };
 
@@ -44,7 +44,7 @@ static json_t *text_of(const char *text, size_t room)
 		return whole;
 	for (size_t i = 0; i < size;) {
 		size_t length = character_length(text + i, size - i);
-		size_t written = length ? length : strlen(REPLACEMENT_CHARACTER);
+		size_t written = length ? length : sizeof(REPLACEMENT_CHARACTER) - 1;
 
 		memcpy(valid + used, length ? text + i : REPLACEMENT_CHARACTER, written);
 		used += written;
@@ -165,11 +165,21 @@ static json_t *describe_region(const union record *record)
 
 static json_t *describe_listener(const union record *record)
 {
-	const struct sv_listener_record *listener = &record->listener;
+	const struct sv_cm_id_record *id = &record->id;
 
-	return json_pack("{s:o, s:i, s:o, s:i, s:i}", "address", address_of(&listener->address),
-			 "port", (int)listener->port, "port_space", TEXT_OF(listener->space),
-			 "backlog", (int)listener->backlog, "pending", (int)listener->pending);
+	return json_pack("{s:o, s:o, s:i}", "address", TEXT_OF(id->address), "port_space",
+			 TEXT_OF(id->space), "unread_events", (int)id->unread_events);
+}
+
+static json_t *describe_connection(const union record *record)
+{
+	const struct sv_cm_id_record *id = &record->id;
+	json_t *object = describe_listener(record);
+
+	json_object_set_new(object, "state", TEXT_OF(id->state));
+	json_object_set_new(object, "peer", id->peer[0] ? TEXT_OF(id->peer) : json_null());
+	set_handle(object, "qp_num", id->qp_number);
+	return object;
 }
 
 static json_t *describe_fault(const union record *record)
@@ -189,6 +199,7 @@ static const struct {
 	[SV_RECORD_SRQ] = { "srqs", describe_srq },
 	[SV_RECORD_REGION] = { "regions", describe_region },
 	[SV_RECORD_LISTENER] = { "listeners", describe_listener },
+	[SV_RECORD_CONNECTION] = { "connections", describe_connection },
 	[SV_RECORD_FAULT] = { "faults", describe_fault },
 };
 

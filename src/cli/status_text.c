@@ -9,7 +9,7 @@
 
 #include "base/compiler.h"
 
-/* Of CQs, SRQs and regions: programs have thousands, and --json has them all. */
+/* Of CQs, SRQs, regions and connections: programs have thousands, and --json has them all. */
 #define MOST_LINES 16
 #define QP_COLUMNS "  %-8s  %-8s  %-5s  %-28s  %-11s  %-11s  %-18s  %-18s  %s\n"
 
@@ -142,15 +142,26 @@ static void print_region(const json_t *region)
 	       *text(region, "access") ? ", " : "", text(region, "access"));
 }
 
-static void print_listener(const json_t *listener)
+static void end_cm_line(const json_t *id)
 {
-	bool bracket = strchr(text(listener, "address"), ':');
+	if (number(id, "unread_events"))
+		printf(", unread events: %lld", number(id, "unread_events"));
+	printf("\n");
+}
 
-	printf("  listener on %s%s%s:%lld (", bracket ? "[" : "", text(listener, "address"),
-	       bracket ? "]" : "", number(listener, "port"));
-	print_escaped(text(listener, "port_space"));
-	printf("): %lld of %lld requests pending\n", number(listener, "pending"),
-	       number(listener, "backlog"));
+static void print_listener(const json_t *id)
+{
+	printf("  listener on %s (%s)", text(id, "address"), text(id, "port_space"));
+	end_cm_line(id);
+}
+
+static void print_connection(const json_t *id)
+{
+	printf("  cm id %s%s%s (%s): %s", text(id, "address"), *text(id, "peer") ? " to " : "",
+	       text(id, "peer"), text(id, "port_space"), text(id, "state"));
+	if (number(id, "qp_num"))
+		printf(", qp %#llx", number(id, "qp_num"));
+	end_cm_line(id);
 }
 
 static void print_fault(const json_t *fault)
@@ -211,6 +222,7 @@ static void print_process(const json_t *process)
 	print_list(process, "srqs", MOST_LINES, print_srq);
 	print_list(process, "regions", MOST_LINES, print_region);
 	print_list(process, "listeners", SIZE_MAX, print_listener);
+	print_list(process, "connections", MOST_LINES, print_connection);
 	print_list(process, "faults", SIZE_MAX, print_fault);
 	print_counters(process);
 }

@@ -30,6 +30,19 @@ SV_COLD bool sv_cq_make_room(struct sv_cq *cq)
 	return false;
 }
 
+void sv_cq_follow_hooks(struct sv_cq *cq)
+{
+	cq->inspected = cq->timestamps || sv_device_has_hook(cq->device, SV_HOOK_CALLS);
+}
+
+SV_NOINLINE void sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe)
+{
+	if (cq->timestamps)
+		cqe->timestamp = sv_now();
+	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
+		cq->device->watch_completion(cq->device, &cqe->wc);
+}
+
 void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming)
 {
 	cq->device->armed_cqs += (arming != SV_UNARMED) - (cq->arming != SV_UNARMED);

@@ -47,6 +47,7 @@ struct sv_cq {
 	uint32_t capacity;
 	enum sv_arming arming;
 	bool timestamps;
+	bool inspected; /* Each new entry gets a timestamp, or is shown to the hooks. */
 	bool ignore_overrun;
 	_Atomic bool overrun;
 
@@ -62,6 +63,7 @@ struct sv_cq {
 	struct sv_channel *channel;
 	uint32_t completion_events_read;
 	uint32_t async_events_read;
+	bool found_small; /* By the misuse checker. */
 };
 
 static inline uint32_t sv_cq_count(const struct sv_cq *cq)
@@ -76,6 +78,9 @@ static inline bool sv_cq_is_overrun(const struct sv_cq *cq)
 
 /* Called when the CQ is full. Drops the oldest entry if that is allowed, or breaks the CQ. */
 bool sv_cq_make_room(struct sv_cq *cq);
+/* When a CQ is created, and when the device's hooks change. */
+void sv_cq_follow_hooks(struct sv_cq *cq);
+void sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe);
 void sv_cq_notify(struct sv_cq *cq);
 void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming);
 /* Removes the entries of a QP that is reset or destroyed, as Mellanox NICs do. */
@@ -99,8 +104,8 @@ static SV_INLINE struct sv_cqe *sv_cq_reserve(struct sv_cq *cq)
 
 static SV_INLINE void sv_cq_commit(struct sv_cq *cq, struct sv_cqe *cqe, bool solicited)
 {
-	if (sv_unlikely(cq->timestamps))
-		cqe->timestamp = sv_now();
+	if (sv_unlikely(cq->inspected))
+		sv_cq_inspect(cq, cqe);
 	atomic_store_explicit(&cq->count, sv_cq_count(cq) + 1, memory_order_relaxed);
 	if (sv_unlikely(cq->arming != SV_UNARMED) &&
 	    (cq->arming == SV_ARMED || solicited || cqe->wc.status != IBV_WC_SUCCESS))

@@ -3,6 +3,7 @@
 #define SV_DEVICE_DEVICE_H
 
 #include <infiniband/verbs.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/list.h"
@@ -18,9 +19,17 @@
 
 #define SV_PORT_NUMBER 1
 
+/* The debugging features that are on. Each costs the data path one test of this word. */
+enum sv_hook {
+	SV_HOOK_PACKETS = 1 << 0,  /* Packets pass through the tap. */
+	SV_HOOK_CALLS = 1 << 1,	   /* Verbs and completions are traced, checked or failed. */
+	SV_HOOK_FAILURES = 1 << 2, /* Among those: a fault may fail a call. */
+};
+
 struct sv_device {
-	struct sv_list ready;  /* QPs with something to transmit, served in turn. */
-	struct sv_list acking; /* QPs that owe an ACK when the current batch of packets ends. */
+	_Atomic uint32_t hooks; /* Written under the lock; verbs read it before they take that. */
+	struct sv_list ready;	/* QPs with something to transmit, served in turn. */
+	struct sv_list acking;	/* QPs that owe an ACK when the current batch of packets ends. */
 	struct sv_timers timers;
 	const struct sv_messenger *messenger;
 
@@ -45,6 +54,13 @@ struct sv_device {
 	uint32_t attachments; /* Of QPs to multicast groups. */
 	uint64_t device_memory_used;
 
+	uint32_t qps_created;
+	bool port_cut; /* By a fault. */
+	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */
+	void (*watch_completion)(struct sv_device *device, struct ibv_wc *wc);
+	struct sv_checker *checker; /* NULL without --check. */
+	void (*find_origin)(const struct sv_device *device, struct sv_origin *origin);
+
 	struct sv_random random;
 	struct sv_port port;
 	struct sv_log log;
@@ -56,6 +72,11 @@ void sv_device_init(struct sv_device *device, const struct sv_config *config);
 
 /* Reports an event of the port or the whole device to every context. */
 void sv_device_announce(struct sv_device *device, enum ibv_event_type type);
+
+static inline bool sv_device_has_hook(const struct sv_device *device, enum sv_hook hook)
+{
+	return sv_unlikely(atomic_load_explicit(&device->hooks, memory_order_relaxed) & hook);
+}
 
 static inline void sv_count(struct sv_device *device, enum sv_counter counter)
 {

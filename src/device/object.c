@@ -51,6 +51,8 @@ int sv_object_add(struct sv_file *file, struct sv_object *object, enum sv_object
 	if (sv_table_reserve(&device->objects))
 		return sv_refuse_errno(&device->log, ENOMEM, "grow the table of handles");
 	*object = (struct sv_object){ .file = file, .type = type };
+	if (device->checker)
+		device->find_origin(device, &object->origin);
 	/* Handles count up, so a stale one stays stale. */
 	do
 		object->handle = ++device->last_handle & INT_MAX;

@@ -39,12 +39,18 @@ struct sv_file {
 	ino_t descriptor_inode;
 };
 
+/* The program's calls that created an object, innermost first. Zeroes without --check. */
+struct sv_origin {
+	uintptr_t calls[3];
+};
+
 struct sv_object {
 	struct sv_list node;
 	struct sv_file *file;
 	uint32_t handle;
 	uint32_t users;
 	enum sv_object_type type;
+	struct sv_origin origin;
 };
 
 /* Such as "QP". */

@@ -127,7 +127,7 @@ struct sv_qp {
 	uint8_t service; /* enum sv_service */
 	uint8_t mtu_shift;
 	bool signal_all;
-	bool doomed; /* Its CQ overran; it fails at the next safe point. */
+	bool doomed; /* It fails at the next safe point: its CQ overran, or `error` is set. */
 	const struct sv_pd *domain;
 	struct sv_cq *send_cq;
 	struct sv_path *path;	  /* The engine's way to a connected QP's peer. */
@@ -148,8 +148,11 @@ struct sv_qp {
 	struct sv_cq *recv_cq;
 	struct sv_srq *srq;
 	struct sv_buffer buffer;
-	struct sv_reason *error;      /* The first since it was reset, or NULL. */
-	struct sv_reason *peer_error; /* What a peer on this host has said is wrong, or NULL. */
+	struct sv_reason *error;	  /* The first since it was reset, or NULL. */
+	struct sv_reason *peer_error;	  /* What a peer on this host has said is wrong, or NULL. */
+	struct sv_flow *flow;		  /* The tap's, or NULL. */
+	struct sv_send_watch *send_watch; /* The misuse checker's, or NULL. */
+	uint32_t ordinal;		  /* 1 for the first QP that the process created. */
 	uint32_t events_read;
 	uint32_t attachments;
 	bool draining;	/* In SQD with requests in flight. */

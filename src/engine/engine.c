@@ -7,7 +7,9 @@
 #include "engine/qp.h"
 #include "engine/receive.h"
 #include "engine/shared_qp.h"
+#include "engine/tapping.h"
 #include "engine/transmit.h"
+#include "host/totals.h"
 #include "transport/transport.h"
 
 #define EXIT_PATIENCE SV_SECOND
@@ -42,14 +44,12 @@ static void on_gone(struct sv_shm *shm, struct sv_outbox *outbox)
 		engine->client->peer_gone(engine->client, slot);
 }
 
-static void on_request(struct sv_shm *shm, int connection)
+static void on_request(struct sv_shm *shm, int file)
 {
 	struct sv_engine *engine = engine_of(shm);
 
 	if (engine->serve_request)
-		engine->serve_request(engine, connection);
-	else
-		sv_fd_close(&connection);
+		engine->serve_request(engine, file);
 }
 
 struct sv_engine *sv_engine_create(const struct sv_config *config, struct sv_reason *reason)
@@ -64,7 +64,8 @@ struct sv_engine *sv_engine_create(const struct sv_config *config, struct sv_rea
 	}
 	memset(engine, 0, sizeof(*engine));
 	sv_device_init(&engine->device, config);
-	if (!sv_port_read(&engine->device.port, config, reason)) {
+	if (!sv_port_read(&engine->device.port, config, reason) ||
+	    !sv_tapping_init(engine, reason)) {
 		free(engine);
 		return NULL;
 	}
@@ -95,15 +96,68 @@ static void close_links(struct sv_engine *engine)
 		sv_network_stop(engine);
 	engine->network = NULL;
 	sv_shm_close(&engine->shm);
+	sv_tapping_stop(engine);
 	engine->device.slot = 0;
 	engine->chores = 0;
 	atomic_store(&engine->duties, 0);
 }
 
+static bool is_running(const struct sv_engine *engine)
+{
+	return engine->watcher.fd >= 0;
+}
+
+static void wait_until_stopped(struct sv_engine *engine)
+{
+	while (engine->thread.stopping) {
+		sv_unlock(&engine->lock);
+		sched_yield();
+		sv_engine_lock(engine);
+	}
+}
+
+/* Returns 0 or an errno. */
+static int listen_without_slot(struct sv_engine *engine)
+{
+	int error = sv_watcher_open(&engine->watcher);
+
+	if (error)
+		return error;
+	engine->device.pid = getpid();
+	sv_registry_init(&engine->registry, &engine->device.config);
+	error = sv_shm_open(&engine->shm);
+	if (error)
+		close_links(engine);
+	return error;
+}
+
+void sv_engine_attend(struct sv_engine *engine)
+{
+	wait_until_stopped(engine);
+	if (!is_running(engine) && !listen_without_slot(engine) && sv_thread_start(engine))
+		close_links(engine);
+}
+
+static int take_slot(struct sv_engine *engine)
+{
+	struct sv_device *device = &engine->device;
+
+	device->last_qp_index = (uint16_t)sv_random_next(&device->random);
+	device->last_srq_index = (uint16_t)sv_random_next(&device->random);
+	/* The program may have changed its user since it opened the device. */
+	sv_registry_init(&engine->registry, &device->config);
+
+	int error = sv_shm_take_slot(&engine->shm);
+
+	if (!error)
+		sv_tapping_start(engine);
+	return error;
+}
+
 static int open_links(struct sv_engine *engine)
 {
 	struct sv_device *device = &engine->device;
-	int error = sv_shm_open(&engine->shm);
+	int error = take_slot(engine);
 
 	if (!error && device->config.network)
 		error = sv_network_start(engine);
@@ -115,25 +169,17 @@ static int open_links(struct sv_engine *engine)
 
 int sv_engine_start(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
-
-	while (engine->thread.stopping) {
-		sv_unlock(&engine->lock);
-		sched_yield();
-		sv_engine_lock(engine);
-	}
-	if (device->slot)
+	wait_until_stopped(engine);
+	if (engine->device.slot)
 		return 0;
-	device->pid = getpid();
-	device->last_qp_index = (uint16_t)sv_random_next(&device->random);
-	device->last_srq_index = (uint16_t)sv_random_next(&device->random);
-	/* The program may have changed its user since the device was made. */
-	sv_registry_init(&engine->registry, &device->config);
+	/* With the network on, opening the device has started everything or has failed. */
+	if (is_running(engine))
+		return take_slot(engine);
 
-	int error = sv_watcher_open(&engine->watcher);
+	int error = listen_without_slot(engine);
 
 	if (error)
-		return sv_refuse_errno(&device->log, error, "start the device");
+		return sv_refuse_errno(&engine->device.log, error, "start the device");
 	error = open_links(engine);
 	if (error)
 		close_links(engine);
@@ -154,17 +200,20 @@ static void flush_backlogs(struct sv_engine *engine)
 	uint64_t deadline = sv_now() + EXIT_PATIENCE;
 
 	sv_engine_finish_work(engine);
+	sv_tap_release_all(&engine->tap);
+	sv_engine_finish_work(engine);
 	while (has_backlog(engine) && sv_now() < deadline) {
 		sv_engine_unlock(engine);
 		nanosleep(&(struct timespec){ .tv_nsec = SV_MILLISECOND }, NULL);
 		sv_engine_lock(engine);
 		sv_engine_progress(engine);
 	}
+	sv_totals_publish(&engine->device.config, engine->device.counters, engine->published);
 }
 
 static bool is_unused(const struct sv_engine *engine)
 {
-	return engine->device.slot && !engine->thread.stopping && !engine->client &&
+	return is_running(engine) && !engine->thread.stopping && !engine->client &&
 	       sv_list_is_empty(&engine->device.files) && !engine->device.qps.count;
 }
 
@@ -186,12 +235,14 @@ void sv_engine_forked(struct sv_engine *engine)
 	engine->device.random = (struct sv_random){ 0 };
 	engine->client = NULL;
 	sv_list_init(&engine->calls);
-	if (engine->device.slot) {
+	if (is_running(engine)) {
 		close_links(engine);
 		sv_timers_clear(&engine->device.timers);
+		sv_tap_forked(&engine->tap);
 		sv_engine_disown_qps(engine);
 	}
 	memset(engine->device.counters, 0, sizeof(engine->device.counters));
+	memset(engine->published, 0, sizeof(engine->published));
 	if (client)
 		client->forked(client);
 }

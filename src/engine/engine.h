@@ -15,9 +15,11 @@
 #include "base/lock.h"
 #include "device/device.h"
 #include "engine/client.h"
+#include "engine/injection.h"
 #include "engine/multicast.h"
 #include "engine/path.h"
 #include "engine/thread.h"
+#include "tap/tap.h"
 
 /* Work that is left for whoever comes next. */
 enum sv_duty {
@@ -58,8 +60,14 @@ struct sv_engine {
 	struct sv_engine_client *client;
 	/* Sets `client`. Any process may read the CM datagrams of its host, and must then act. */
 	int (*attach_client)(struct sv_engine *engine);
-	/* Takes over a connection from the command line; if NULL, it is closed. */
-	void (*serve_request)(struct sv_engine *engine, int connection);
+	/* Answers the question in a file from the command line. May be NULL. */
+	void (*serve_request)(struct sv_engine *engine, int file);
+	/* Sees each packet before it is delivered, with SV_HOOK_PACKETS. May be NULL. */
+	void (*watch_arrival)(struct sv_device *device, const struct sv_packet *packet);
+
+	uint64_t published[SV_COUNTER_COUNT]; /* What the host's totals have of the counters. */
+	struct sv_injection injection;
+	struct sv_tap tap;
 };
 
 /* An engine that is not running yet. NULL, with the reason, if the port cannot be made. */
@@ -67,6 +75,8 @@ struct sv_engine *sv_engine_create(const struct sv_config *config, struct sv_rea
 
 /* The rest needs the lock, unless it takes it. */
 
+/* Starts the thread without a slot, so that status, inject and timed faults work. It may fail. */
+void sv_engine_attend(struct sv_engine *engine);
 /* Takes a slot and starts the links and the thread, unless they run. 0, or refuses the verb. */
 int sv_engine_start(struct sv_engine *engine);
 /* Gives all that back if nothing needs it any more. Releases the lock meanwhile. */

@@ -36,6 +36,7 @@ static void refresh(struct sv_device *device)
 	const struct sv_port *port = &device->port;
 
 	read_port(device, &before);
+	device->port.active &= !device->port_cut;
 	if (port->active != before.active) {
 		sv_log(&device->log, port->active ? SV_LOG_INFO : SV_LOG_WARN,
 		       "the port is %s, as %s is", port->active ? "up" : "down", port->netdev);

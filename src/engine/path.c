@@ -7,6 +7,7 @@
 #include "device/ah.h"
 #include "engine/engine.h"
 #include "engine/network.h"
+#include "engine/tapping.h"
 #include "transport/window.h"
 
 #define DATAGRAM_PATIENCE (100 * SV_MILLISECOND)
@@ -250,7 +251,12 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
-	return sv_unlikely(path->backlog_count) ? SV_SEND_FULL : transmit(path, outgoing, false);
+	if (sv_unlikely(path->backlog_count))
+		return SV_SEND_FULL;
+	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
+		return sv_tap_is_full(&path->engine->tap) ? SV_SEND_FULL
+							  : sv_tapping_send(path, outgoing);
+	return transmit(path, outgoing, false);
 }
 
 static SV_COLD void add_to_backlog(struct sv_path *path, const struct sv_outgoing *outgoing)
@@ -272,10 +278,18 @@ static SV_COLD void add_to_backlog(struct sv_path *path, const struct sv_outgoin
 	set_stalled(path, true);
 }
 
-void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing)
+void sv_path_send_untapped(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
 	if (path->backlog_count || transmit(path, outgoing, true) == SV_SEND_FULL)
 		add_to_backlog(path, outgoing);
+}
+
+void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing)
+{
+	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
+		sv_tapping_send(path, outgoing);
+	else
+		sv_path_send_untapped(path, outgoing);
 }
 
 static bool send_backlog(struct sv_path *path)
@@ -340,7 +354,7 @@ bool sv_path_resume_all(struct sv_engine *engine)
 	bool any = false;
 
 	sv_list_for_each_safe(path, &engine->stalled, struct sv_path, stalled_node) {
-		if (has_room(path)) {
+		if (has_room(path) && !sv_tap_is_full(&engine->tap)) {
 			wake_blocked(path);
 			set_stalled(path, false);
 			any = true;

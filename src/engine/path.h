@@ -51,6 +51,8 @@ void sv_path_release_window(struct sv_window *window);
 
 /* Sends a packet of our own memory that must not be lost: if the link is full, it is copied. */
 void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing);
+/* The same, past the tap. */
+void sv_path_send_untapped(struct sv_path *path, const struct sv_outgoing *outgoing);
 /* Sends a QP's burst, unless the link is full. */
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing);
 /* Whether a datagram that does not fit is to be dropped, because the reader has stopped. */

@@ -29,6 +29,7 @@ int sv_engine_add_qp(struct sv_engine *engine, struct sv_qp *qp)
 	if (sv_engine_number(engine, &device->qps, &device->last_qp_index, qp, &qp->number))
 		return sv_refuse_errno(&device->log, ENOMEM, "number the QP");
 	qp->executor.qp_number = qp->number;
+	qp->ordinal = ++device->qps_created;
 	sv_retry_init(qp);
 	return 0;
 }
@@ -53,6 +54,7 @@ static void abandon(struct sv_engine *engine, struct sv_qp *qp)
 void sv_engine_remove_qp(struct sv_engine *engine, struct sv_qp *qp)
 {
 	abandon(engine, qp);
+	sv_tap_forget_qp(qp);
 	if (!qp->inherited)
 		sv_table_remove(&engine->device.qps, qp->number);
 }

@@ -2,6 +2,7 @@
 
 #include "engine/network.h"
 #include "engine/shared_qp.h"
+#include "engine/tapping.h"
 #include "engine/transmit.h"
 #include "transport/transport.h"
 
@@ -46,6 +47,9 @@ void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incom
 {
 	const struct sv_packet *packet = &incoming->packet;
 
+	if (sv_device_has_hook(&engine->device, SV_HOOK_PACKETS) &&
+	    !sv_tapping_receive(engine, incoming))
+		return;
 	engine->device.counters[SV_COUNTER_RECEIVED_PACKETS] += sv_packet_count(packet);
 	engine->device.counters[SV_COUNTER_RECEIVED_BYTES] += packet->length;
 	if (sv_unlikely(packet->dest_qp <= SV_GSI_QPN)) {

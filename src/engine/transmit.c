@@ -21,7 +21,8 @@ static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct
 static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struct sv_packet *ack)
 {
 	if (engine->holder || path->kind != SV_PATH_RING || path->backlog_count ||
-	    path->outbox.is_loop || sv_outbox_doorbell(&path->outbox) != SV_DOORBELL_POLLED ||
+	    sv_device_has_hook(&engine->device, SV_HOOK_PACKETS) || path->outbox.is_loop ||
+	    sv_outbox_doorbell(&path->outbox) != SV_DOORBELL_POLLED ||
 	    !sv_ring_hold_ack(&path->outbox.writer, ack))
 		return false;
 	sv_engine_set_holder(engine, path);

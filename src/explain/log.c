@@ -58,11 +58,24 @@ SV_COLD void sv_log(const struct sv_log *log, enum sv_log_level level, const cha
 	emit(log, text);
 }
 
+static uint32_t coarse_seconds(void)
+{
+	return (uint32_t)(sv_clock_read(CLOCK_MONOTONIC_COARSE) / SV_SECOND);
+}
+
+bool sv_log_admits(const struct sv_log *log, enum sv_log_level level, enum sv_cause cause)
+{
+	const struct sv_log_ration *ration = &log->rations[cause % SV_CAUSE_LIMIT];
+
+	return sv_log_wants(log, level) && (ration->lines < RATION_LINES ||
+					    coarse_seconds() - ration->period >= RATION_SECONDS);
+}
+
 /* Counts a line against its cause's ration, and returns how many this period has seen. */
 static uint32_t count_line(struct sv_log *log, enum sv_cause cause)
 {
 	struct sv_log_ration *ration = &log->rations[cause % SV_CAUSE_LIMIT];
-	uint32_t now = (uint32_t)(sv_clock_read(CLOCK_MONOTONIC_COARSE) / SV_SECOND);
+	uint32_t now = coarse_seconds();
 
 	if (sv_log_wants(log, SV_LOG_INFO))
 		return 1;

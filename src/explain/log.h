@@ -46,6 +46,9 @@ SV_PRINTF(4)
 int sv_explain(struct sv_log *log, enum sv_log_level level, enum sv_cause cause, const char *format,
 	       ...);
 
+/* Whether sv_explain() would write a line now, for a caller whose text is costly to make. */
+bool sv_log_admits(const struct sv_log *log, enum sv_log_level level, enum sv_cause cause);
+
 /* Refuses the verb in progress, at `info`: programs probe for limits and features this way. */
 #define sv_refuse(log, cause, ...) sv_refusal(sv_refuse_at(log, SV_LOG_INFO, cause, __VA_ARGS__))
 /* The same at `warn`, for what is a mistake in any program. */

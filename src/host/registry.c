@@ -196,7 +196,8 @@ int sv_registry_take_slot(const struct sv_registry *registry, unsigned int limit
 
 bool sv_registry_names_a_process(const char *name)
 {
-	return strncmp(name, "slot/", strlen("slot/")) == 0;
+	return strncmp(name, "slot/", strlen("slot/")) == 0 ||
+	       strncmp(name, "idle/", strlen("idle/")) == 0;
 }
 
 bool sv_registry_greet(int connection, struct sv_greeting greeting, int fd)

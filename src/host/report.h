@@ -32,6 +32,7 @@ enum sv_record_type {
 	SV_RECORD_SRQ,
 	SV_RECORD_REGION,
 	SV_RECORD_LISTENER,
+	SV_RECORD_CONNECTION,
 	SV_RECORD_FAULT,
 	SV_RECORD_END, /* The last of every answer. */
 };
@@ -102,12 +103,14 @@ struct sv_region_record {
 	uint32_t access;
 };
 
-struct sv_listener_record {
-	union ibv_gid address;
-	uint32_t port;
-	uint32_t backlog;
-	uint32_t pending;
+/* A listener or a connection. */
+struct sv_cm_id_record {
+	uint32_t qp_number;
+	uint32_t unread_events;
+	char state[SV_REPORT_WORD];
 	char space[SV_REPORT_WORD];
+	char address[3 * SV_REPORT_WORD];
+	char peer[3 * SV_REPORT_WORD];
 };
 
 struct sv_fault_record {

@@ -161,7 +161,7 @@ static void take_ring(struct caller *caller, const struct sv_greeting *greeting,
 	struct sv_shm *shm = caller->shm;
 	int error = EPROTO;
 
-	if (greeting->purpose == SV_PURPOSE_RING && greeting->slot &&
+	if (greeting->purpose == SV_PURPOSE_RING && shm->device->slot && greeting->slot &&
 	    greeting->slot < SV_SLOT_LIMIT && greeting->slot != shm->device->slot)
 		error = open_inbox(shm, greeting, ring_fd, caller->watch.fd);
 	if (error)
@@ -189,8 +189,7 @@ static void on_greeting(struct sv_watch *watch)
 		explain_refusal(shm, watch->fd,
 				"it speaks another protocol version; use one release of softverbs");
 	} else if (!error && greeting.purpose == SV_PURPOSE_REQUEST) {
-		shm->events->request(shm, watch->fd);
-		watch->fd = -1;
+		shm->events->request(shm, ring_fd);
 	} else if (!error) {
 		take_ring(caller, &greeting, ring_fd);
 	}
@@ -246,27 +245,40 @@ static void resume_accepting(struct sv_timer *timer)
 		sv_timer_start(&shm->device->timers, &shm->pause, ACCEPT_PAUSE);
 }
 
+/* Takes over `fd`, which may be -1 with errno. */
+static int listen_on(struct sv_shm *shm, int fd)
+{
+	if (fd < 0)
+		return errno;
+	sv_watcher_close_watch(shm->watcher, &shm->listener);
+	shm->listener.fd = fd;
+	return sv_watcher_add(shm->watcher, &shm->listener);
+}
+
 int sv_shm_open(struct sv_shm *shm)
 {
-	struct sv_device *device = shm->device;
-	unsigned int limit = device->config.network ? SV_UDP_SLOT_LIMIT : SV_SLOT_LIMIT;
-	uint8_t slot;
+	struct sv_random *random = &shm->device->random;
 
 	sv_list_init(&shm->callers);
 	sv_timer_init(&shm->pause, resume_accepting);
 	atomic_store(&shm->cold_turn, SV_SHM_HOT);
-	shm->listener = (struct sv_watch){
-		.fd = sv_registry_take_slot(shm->registry, limit, sv_random_next(&device->random),
-					    &slot),
-		.ready = on_listener,
-	};
-	if (shm->listener.fd < 0 && errno == EADDRINUSE)
+	shm->listener = (struct sv_watch){ .fd = -1, .ready = on_listener };
+	return listen_on(shm, sv_registry_listen(shm->registry, "idle/%08x%08x",
+						 sv_random_next(random), sv_random_next(random)));
+}
+
+int sv_shm_take_slot(struct sv_shm *shm)
+{
+	struct sv_device *device = shm->device;
+	unsigned int limit = device->config.network ? SV_UDP_SLOT_LIMIT : SV_SLOT_LIMIT;
+	uint8_t slot;
+	int error = listen_on(shm, sv_registry_take_slot(shm->registry, limit,
+							 sv_random_next(&device->random), &slot));
+
+	if (error == EADDRINUSE)
 		return sv_refuse_loudly(&device->log, SV_CAUSE_NO_SLOT,
 					"all %u slots for processes%s are taken", limit - 1,
 					device->config.network ? " on the network" : "");
-
-	int error = shm->listener.fd < 0 ? errno : sv_watcher_add(shm->watcher, &shm->listener);
-
 	if (error)
 		return sv_refuse_errno(&device->log, error, "register this process");
 	device->slot = slot;

@@ -43,8 +43,8 @@ struct sv_shm_events {
 	void (*drain)(struct sv_shm *shm, struct sv_inbox *inbox);
 	/* The receiver is gone, and its last packets were drained. Close the outbox. */
 	void (*gone)(struct sv_shm *shm, struct sv_outbox *outbox);
-	/* Takes over a connection from the command line. */
-	void (*request)(struct sv_shm *shm, int connection);
+	/* The command line has passed a question: see host/report.h. */
+	void (*request)(struct sv_shm *shm, int file);
 };
 
 struct sv_shm {
@@ -65,8 +65,10 @@ struct sv_shm {
 	const struct sv_shm_events *events;
 };
 
-/* Takes a slot, into device->slot. The last four fields are set. Returns 0, or refuses the verb. */
+/* Listens, for the command line only. The last four fields are set. Returns 0 or an errno. */
 int sv_shm_open(struct sv_shm *shm);
+/* Listens on a slot instead, which it stores in device->slot. Returns 0, or refuses the verb. */
+int sv_shm_take_slot(struct sv_shm *shm);
 /* The outboxes are the caller's to close. */
 void sv_shm_close(struct sv_shm *shm);
 

@@ -80,10 +80,17 @@ static int transmit(struct sv_udp_sender *sender, const struct sv_udp_train *tra
 	return sent;
 }
 
+static void seal(const struct sv_udp_train *train, uint16_t id, uint8_t *packet, uint32_t size)
+{
+	const struct sv_envelope envelope = { &train->route, train->source->port, id };
+
+	sv_icrc_seal(&envelope, packet, size - SV_ICRC_SIZE);
+	packet[size - 1] ^= train->corrupt;
+}
+
 /* Sends a train's first packets, each as a datagram of its own. Returns as transmit() does. */
 static int transmit_singly(struct sv_udp_sender *sender, struct sv_udp_train *train)
 {
-	const struct sv_envelope envelope = { &train->route, train->source->port, 0 };
 	struct sv_udp_train singles[SV_UDP_MAX_TRAINS];
 	unsigned int count = SV_MIN(train->packets, SV_UDP_MAX_TRAINS);
 
@@ -94,7 +101,7 @@ static int transmit_singly(struct sv_udp_sender *sender, struct sv_udp_train *tr
 		singles[i].bytes += before;
 		singles[i].size = SV_MIN(train->packet_size, train->size - before);
 		singles[i].packets = 1;
-		sv_icrc_seal(&envelope, singles[i].bytes, singles[i].size - SV_ICRC_SIZE);
+		seal(train, 0, singles[i].bytes, singles[i].size);
 	}
 
 	int sent = transmit(sender, singles, count);
@@ -165,7 +172,8 @@ bool sv_udp_flush(struct sv_udp_sender *sender)
 static bool can_follow(const struct sv_udp_train *train, const struct loading *loading,
 		       uint32_t size)
 {
-	return size <= train->packet_size && train->source == loading->source &&
+	return size <= train->packet_size && train->source == loading->source && !train->corrupt &&
+	       !(loading->outgoing->packet.flags & SV_PACKET_CORRUPT) &&
 	       train->size == (uint32_t)train->packets * train->packet_size &&
 	       train->packets < MAX_TRAIN_PACKETS && train->size + size <= MAX_TRAIN_SIZE &&
 	       memcmp(&train->route, loading->outgoing->route, sizeof(train->route)) == 0;
@@ -183,6 +191,7 @@ static struct sv_udp_train *train_for(const struct loading *loading, uint32_t si
 		.source = loading->source,
 		.bytes = sender->buffer + sender->used,
 		.packet_size = (uint16_t)size,
+		.corrupt = loading->outgoing->packet.flags & SV_PACKET_CORRUPT,
 	};
 	return &sender->trains[sender->count++];
 }
@@ -212,14 +221,13 @@ static void load_packet(struct loading *loading, const struct sv_packet *packet)
 	struct sv_udp_sender *sender = loading->sender;
 	uint32_t size = sv_packet_wire_size(packet);
 	struct sv_udp_train *train = train_for(loading, size);
-	const struct sv_envelope envelope = { &train->route, train->source->port, train->packets };
 	uint8_t *bth = sender->buffer + sender->used;
 	uint8_t *payload = bth + sv_packet_write_headers(packet, bth);
 
 	load_payload(loading, payload, packet->length);
 	memset(payload + packet->length, 0, SV_ICRC_SIZE); /* Covers the padding. */
 	if (sender->segments)
-		sv_icrc_seal(&envelope, bth, size - SV_ICRC_SIZE);
+		seal(train, train->packets, bth, size);
 	train->packets++;
 	train->size += size;
 	sender->used += size;

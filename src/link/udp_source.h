@@ -27,6 +27,7 @@ struct sv_udp_train {
 	uint32_t size;
 	uint16_t packet_size;
 	uint16_t packets;
+	bool corrupt; /* One packet, whose ICRC a fault spoils. */
 };
 
 /* Opens a socket for the route's IP version. False with errno. */

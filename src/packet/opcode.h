@@ -62,6 +62,7 @@ enum sv_control_opcode {
 	SV_OP_XRC_EVENT,
 	SV_OP_STRAY,	  /* A UDP packet that arrived at the wrong process. */
 	SV_OP_CM_CONTROL, /* Between connection managers. */
+	SV_OP_CORRUPT,	  /* Stands for a packet that a fault has spoiled. */
 };
 
 enum sv_operation {

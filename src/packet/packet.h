@@ -34,6 +34,7 @@ enum sv_packet_flags {
 	SV_PACKET_SOLICITED = 0x80,
 	SV_PACKET_MIGRATED = 0x40,
 	SV_PACKET_ACK_REQUEST = 0x01,
+	SV_PACKET_CORRUPT = 0x02, /* In no header: a fault has the link spoil the ICRC. */
 };
 
 /* AETH syndromes. An RNR NAK carries its timer in the low five bits. */

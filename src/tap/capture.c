@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/hash.h"
 #include "base/quiet_write.h"
 
 #define PCAP_MAGIC 0xa1b2c3d4U /* Times in microseconds; fields in the writer's byte order. */
@@ -17,10 +18,11 @@
 #define LOCK_PATIENCE (2 * SV_SECOND)
 #define LOCK_PAUSE (20 * SV_MICROSECOND)
 
-/* The bytes of the file that stand for its two locks. */
+/* The bytes of the file that stand for its locks. */
 enum lock {
-	LOCK_TURN,  /* Exclusive, for one append. */
-	LOCK_IN_USE /* Shared, while a capture has the file open. */
+	LOCK_TURN,   /* Exclusive, for one append. */
+	LOCK_IN_USE, /* Shared, while a capture has the file open. */
+	LOCK_SENDERS /* From here on: shared, by the process with that address and slot. */
 };
 
 struct file_header {
@@ -43,9 +45,9 @@ struct record_header {
 static_assert(sizeof(struct file_header) == 24, "pcap's file header");
 static_assert(sizeof(struct record_header) == 16, "pcap's record header");
 
-static bool set_lock(int fd, enum lock lock, short type)
+static bool set_lock(int fd, uint64_t lock, short type)
 {
-	struct flock range = { .l_type = type, .l_start = lock, .l_len = 1 };
+	struct flock range = { .l_type = type, .l_start = (off_t)lock, .l_len = 1 };
 
 	/* A file system without locks gets a capture all the same. */
 	return fcntl(fd, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
@@ -70,11 +72,35 @@ static void end_turn(int fd)
 	set_lock(fd, LOCK_TURN, F_UNLCK);
 }
 
-bool sv_capture_is_in_use(int fd)
+static bool is_held_by_another(int fd, uint64_t lock)
 {
-	struct flock range = { .l_type = F_WRLCK, .l_start = LOCK_IN_USE, .l_len = 1 };
+	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)lock, .l_len = 1 };
 
 	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+bool sv_capture_is_in_use(int fd)
+{
+	return is_held_by_another(fd, LOCK_IN_USE);
+}
+
+static uint64_t lock_of_sender(const union ibv_gid *gid, uint8_t slot)
+{
+	return LOCK_SENDERS + (sv_hash(gid, sizeof(*gid)) >> 10 << 8 | slot);
+}
+
+void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot)
+{
+	set_lock(capture->fd, lock_of_sender(gid, slot), F_RDLCK);
+}
+
+bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot)
+{
+	uint64_t lock = lock_of_sender(gid, slot);
+
+	if (capture->senders[slot] != lock && is_held_by_another(capture->fd, lock))
+		capture->senders[slot] = lock;
+	return capture->senders[slot] == lock;
 }
 
 /* Returns 0 or an errno. */
@@ -183,7 +209,9 @@ void sv_capture_close(struct sv_capture *capture)
 {
 	sv_fd_close(&capture->fd);
 	free(capture->records);
-	*capture = (struct sv_capture){ .fd = -1 };
+	capture->records = NULL;
+	capture->id = 0;
+	capture->regular = false;
 }
 
 /* During a turn. Returns 0; ECANCELED if another process has stopped the capture; or an errno. */
@@ -234,7 +262,7 @@ static void write_records(struct sv_capture *capture, size_t size)
 		stop(capture, error);
 }
 
-void sv_capture_flush(struct sv_capture *capture)
+static void flush(struct sv_capture *capture)
 {
 	size_t size = capture->used;
 	int saved = errno;
@@ -246,20 +274,20 @@ void sv_capture_flush(struct sv_capture *capture)
 }
 
 static void add_frame(struct sv_capture *capture, const struct sv_envelope *envelope,
-		      const struct sv_packet *packet, const uint8_t *payload, bool corrupt)
+		      const struct sv_packet *packet, const uint8_t *payload)
 {
 	struct record_header header;
 
 	if (capture->used + sizeof(header) + SV_MAX_FRAME_SIZE > RECORDS_SIZE)
-		sv_capture_flush(capture);
-	if (capture->fd < 0)
+		flush(capture);
+	if (!capture->records)
 		return;
 
 	uint64_t now = sv_clock_read(CLOCK_REALTIME);
 	uint8_t *frame = capture->records + capture->used + sizeof(header);
 	uint32_t size = (uint32_t)sv_frame_build(frame, envelope, packet, payload);
 
-	if (corrupt)
+	if (packet->flags & SV_PACKET_CORRUPT)
 		frame[size - 1] ^= 1;
 	header = (struct record_header){ (uint32_t)(now / SV_SECOND),
 					 (uint32_t)(now % SV_SECOND / SV_MICROSECOND), size, size };
@@ -268,7 +296,7 @@ static void add_frame(struct sv_capture *capture, const struct sv_envelope *enve
 }
 
 void sv_capture_add(struct sv_capture *capture, const struct sv_route *route, uint32_t src_qp,
-		    const struct sv_packet *packet, const uint8_t *payload, bool corrupt)
+		    const struct sv_packet *packet, const uint8_t *payload)
 {
 	const struct sv_envelope envelope = { route, sv_frame_source_port(src_qp), 0 };
 
@@ -276,8 +304,9 @@ void sv_capture_add(struct sv_capture *capture, const struct sv_route *route, ui
 		struct sv_packet single = sv_packet_slice(packet, i, 1);
 
 		if (single.length > SV_MAX_MTU)
-			return;
+			break;
 		add_frame(capture, &envelope, &single,
-			  i ? payload + ((size_t)i << packet->mtu_shift) : payload, corrupt);
+			  i ? payload + ((size_t)i << packet->mtu_shift) : payload);
 	}
+	flush(capture);
 }

@@ -23,6 +23,8 @@ struct sv_capture {
 	bool blocked; /* The lock's holder has stalled, so we no longer wait for it. */
 	uint8_t *records;
 	size_t used;
+	/* By slot, the last sender that was found: its packets may arrive after it has ended. */
+	uint64_t senders[UINT8_MAX + 1];
 };
 
 /*
@@ -35,11 +37,13 @@ int sv_capture_open(struct sv_capture *capture, const char *path, const struct s
 /* Writes nothing, so a forked child may close its copy. */
 void sv_capture_close(struct sv_capture *capture);
 
-/* Notes a packet, or each packet of a burst. `corrupt` spoils the ICRC. */
+/* Declares to the file's other processes that this one captures all that it sends from here. */
+void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot);
+bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot);
+
+/* Writes a packet, or each packet of a burst. */
 void sv_capture_add(struct sv_capture *capture, const struct sv_route *route, uint32_t src_qp,
-		    const struct sv_packet *packet, const uint8_t *payload, bool corrupt);
-/* Puts what was noted in the file. */
-void sv_capture_flush(struct sv_capture *capture);
+		    const struct sv_packet *packet, const uint8_t *payload);
 
 /* Cuts half a record off a capture file that is open for reading and writing. */
 void sv_capture_mend(int fd);

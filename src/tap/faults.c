@@ -8,7 +8,7 @@ struct candidate {
 	struct sv_tally *tally;
 	bool is_passive; /* A response, or a receive's completion. */
 	uint8_t opcode;
-	const struct sv_call *call;
+	const struct sv_failable *call;
 };
 
 bool sv_faults_add(struct sv_faults *faults, const char *text, uint64_t now,
@@ -18,7 +18,8 @@ bool sv_faults_add(struct sv_faults *faults, const char *text, uint64_t now,
 	int count = sv_rules_parse(rules, SV_MAX_RULES - faults->count, text, error);
 
 	for (int i = 0; i < count; i++) {
-		faults->list[faults->count++] = (struct sv_fault){ .rule = rules[i], .added = now };
+		faults->list[faults->count++] =
+			(struct sv_fault){ .rule = rules[i], .start = now + rules[i].after };
 		faults->kinds |= 1U << rules[i].kind;
 	}
 	return count >= 0;
@@ -63,9 +64,9 @@ static bool is_chosen(const struct sv_faults *faults, unsigned int index,
 static bool is_in_force(const struct sv_fault *fault, uint64_t now)
 {
 	const struct sv_rule *rule = &fault->rule;
-	uint64_t start = fault->added + rule->after;
 
-	return now >= start && (rule->kind == SV_FAULT_DELAY || now - start < rule->duration);
+	return now >= fault->start &&
+	       (sv_fault_holds_packets(rule->kind) || now - fault->start < rule->duration);
 }
 
 static struct sv_fault *strike(struct sv_faults *faults, const struct candidate *candidate,
@@ -137,11 +138,11 @@ struct sv_fault *sv_faults_strike_completion(struct sv_faults *faults, struct sv
 
 static bool selects_call(const struct sv_rule *rule, const struct candidate *candidate)
 {
-	return rule->kind == SV_FAULT_CALL && sv_call_covers(rule->call, candidate->call);
+	return rule->kind == SV_FAULT_CALL && sv_failable_covers(rule->call, candidate->call);
 }
 
 struct sv_fault *sv_faults_strike_call(struct sv_faults *faults, struct sv_tally *tally,
-				       const struct sv_call *call, uint64_t now)
+				       const struct sv_failable *call, uint64_t now)
 {
 	const struct candidate candidate = {
 		.is_selected = selects_call,

@@ -11,7 +11,7 @@
 
 struct sv_fault {
 	struct sv_rule rule;
-	uint64_t added; /* When. */
+	uint64_t start; /* When it comes into force. */
 	uint64_t strikes;
 };
 
@@ -44,7 +44,7 @@ struct sv_fault *sv_faults_strike_packet(struct sv_faults *faults, struct sv_tal
 struct sv_fault *sv_faults_strike_completion(struct sv_faults *faults, struct sv_tally *tally,
 					     bool is_receive, uint64_t now);
 struct sv_fault *sv_faults_strike_call(struct sv_faults *faults, struct sv_tally *tally,
-				       const struct sv_call *call, uint64_t now);
+				       const struct sv_failable *call, uint64_t now);
 
 static inline bool sv_faults_have(const struct sv_faults *faults, enum sv_fault_kind kind)
 {

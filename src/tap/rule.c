@@ -208,7 +208,7 @@ static bool read_opcode(struct sv_rule *rule, const char *value, struct sv_rule_
 
 static bool read_verb(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
 {
-	rule->call = sv_call_find(value);
+	rule->call = sv_failable_find(value);
 	return rule->call || say(error,
 				 "'%s' is not a call that can be made to fail; give a name such as "
 				 "ibv_reg_mr, ibv_post_send or rdma_connect (`softverbs inject "
@@ -338,7 +338,7 @@ static bool read_rule(struct sv_rule *rule, const char *text, size_t length,
 	memcpy(words, text, length);
 	if (!read_kind(rule, trim(strsep(&rest, ":")), error))
 		return false;
-	rule->duration = rule->kind == SV_FAULT_DELAY ? SV_MILLISECOND : SV_NEVER;
+	rule->duration = sv_fault_holds_packets(rule->kind) ? SV_MILLISECOND : SV_NEVER;
 	while (rest && *rest)
 		if (!read_setting(rule, strsep(&rest, ","), &given, error))
 			return false;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "tap/call.h"
+#include "tap/failable.h"
 
 #define SV_MAX_RULES 32
 #define SV_RULE_TEXT_SIZE 160
@@ -32,7 +32,7 @@ struct sv_rule {
 	uint32_t qp_number;
 	uint32_t qp_ordinal; /* 1 for the first QP that the process creates. */
 	uint32_t opcodes;    /* Bit N selects enum sv_opcode N, in any service. */
-	const struct sv_call *call;
+	const struct sv_failable *call;
 
 	/* Which of those it strikes: the `nth` alone, or else each with this probability. */
 	uint64_t nth;
@@ -40,7 +40,7 @@ struct sv_rule {
 
 	/* In nanoseconds. `after` counts from when the rule is added. */
 	uint64_t after;
-	uint64_t duration; /* Of the rule, or SV_NEVER. For a delay, of each packet's wait. */
+	uint64_t duration; /* Of the rule, or SV_NEVER. Or of each held packet's wait. */
 
 	int error;
 	unsigned int status; /* enum ibv_wc_status */
@@ -61,6 +61,11 @@ int sv_rules_parse(struct sv_rule *rules, unsigned int room, const char *text,
 static inline bool sv_fault_is_of_packets(enum sv_fault_kind kind)
 {
 	return kind <= SV_FAULT_DELAY;
+}
+
+static inline bool sv_fault_holds_packets(enum sv_fault_kind kind)
+{
+	return kind == SV_FAULT_DELAY || kind == SV_FAULT_REORDER;
 }
 
 static inline bool sv_fault_is_event(enum sv_fault_kind kind)

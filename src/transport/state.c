@@ -177,11 +177,20 @@ SV_COLD void sv_qp_doom(struct sv_qp *qp)
 	sv_qp_wake(qp);
 }
 
+SV_COLD void sv_qp_fail_soon(struct sv_qp *qp, const uint64_t *wr_id, const char *what,
+			     const struct sv_reason *reason)
+{
+	explain_failure(qp, wr_id, what, reason);
+	sv_qp_doom(qp);
+}
+
 SV_COLD void sv_qp_meet_doom(struct sv_qp *qp)
 {
 	struct sv_reason reason;
 
 	qp->doomed = false;
+	if (qp->error && qp->error->cause == SV_CAUSE_INJECTED)
+		enter_error(qp);
 	if (qp->state == IBV_QPS_ERR)
 		return;
 	sv_reason_set(&reason, SV_CAUSE_CQ_OVERRUN, "its send CQ has overrun");

@@ -26,6 +26,9 @@ static SV_COLD void receive_control(struct sv_device *device, const struct sv_in
 	case SV_OP_EXPLANATION:
 		sv_probe_take_explanation(device, incoming);
 		break;
+	case SV_OP_CORRUPT:
+		sv_count(device, SV_COUNTER_BAD_ICRC);
+		break;
 	case SV_OP_XRC_FORWARD:
 		sv_xrc_serve(device, incoming);
 		break;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "engine/receive.h"
+#include "verbs/observe.h"
 
 int sv_call_begin(struct sv_call *call, struct sv_engine *engine, const char *verb)
 {
@@ -15,12 +16,15 @@ int sv_call_begin(struct sv_call *call, struct sv_engine *engine, const char *ve
 		sv_engine_finish_work(engine);
 	}
 	engine->device.log.verb = verb;
-	return 0;
+	call->last_handle = engine->device.last_handle;
+	return sv_injection_strike_call(engine, verb);
 }
 
 int sv_call_end(struct sv_call *call, int error)
 {
 	call->engine->device.log.verb = NULL;
+	if (sv_device_has_hook(&call->engine->device, SV_HOOK_CALLS))
+		sv_observe_result(call->engine, call->verb, call->last_handle, error);
 	sv_engine_unlock(call->engine);
 	pthread_setcancelstate(call->cancel_state, NULL);
 	errno = error ? error : call->saved_errno;

@@ -7,6 +7,7 @@
 struct sv_call {
 	struct sv_engine *engine;
 	const char *verb;
+	uint32_t last_handle; /* The device's, when the verb began. */
 	int cancel_state;
 	int saved_errno;
 };

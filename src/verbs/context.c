@@ -6,6 +6,7 @@
 
 #include "base/descriptor.h"
 #include "verbs/ah.h"
+#include "verbs/check.h"
 #include "verbs/cq.h"
 #include "verbs/dm.h"
 #include "verbs/event.h"
@@ -87,6 +88,7 @@ int sv_context_open(struct sv_engine *engine, int cmd_fd, struct sv_context **op
 		sv_context_close(context);
 		return error;
 	}
+	sv_engine_attend(engine);
 	*opened = context;
 	return 0;
 }
@@ -102,6 +104,8 @@ static void close_file(struct sv_file *file)
 		[SV_OBJECT_TD] = sv_td_release,		  [SV_OBJECT_PD] = sv_pd_release,
 	};
 
+	if (file->device->checker)
+		sv_check_close(file);
 	file->closing = true;
 	for (int type = 0; type < SV_OBJECT_TYPE_COUNT; type++)
 		while (!sv_list_is_empty(&file->objects[type]))
@@ -125,6 +129,8 @@ int sv_context_close(struct sv_context *context)
 
 void sv_contexts_forked(struct sv_engine *engine)
 {
+	if (engine->device.checker)
+		sv_check_forked(engine->device.checker);
 	sv_list_for_each(file, &engine->device.files, struct sv_file, node) {
 		sv_event_queue_unshare(&file->events);
 		sv_list_for_each(channel, &file->objects[SV_OBJECT_CHANNEL], struct sv_channel,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "verbs/check.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
 
@@ -120,6 +121,7 @@ int sv_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *
 	pthread_cond_init(&cq->ibv.cond, NULL);
 	cq->device = sv_device_of(context);
 	cq->timestamps = attr->wc_flags & TIMESTAMPS;
+	sv_cq_follow_hooks(cq);
 	cq->single_threaded = flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
 	cq->ignore_overrun = flags_of(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 	cq->parent_domain = parent;
@@ -145,7 +147,10 @@ int sv_resize_cq(struct ibv_cq *view, int entries)
 	if ((error = sv_find_cq(view->context, view, &cq)) ||
 	    (error = check_size(cq->device, entries)))
 		return error;
-	return set_capacity(cq, (uint32_t)entries);
+	error = set_capacity(cq, (uint32_t)entries);
+	if (!error && cq->device->checker)
+		sv_check_cq_size(cq);
+	return error;
 }
 
 void sv_cq_release(struct sv_object *object)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "verbs/call.h"
+#include "verbs/observe.h"
 
 #define PATIENCE SV_SECOND
 
@@ -43,21 +44,20 @@ int sv_destroy_channel(struct ibv_comp_channel *view)
 	return error;
 }
 
-int sv_get_event(struct sv_engine *engine, struct sv_event_queue *queue,
+int sv_get_event(struct sv_engine *engine, const char *verb, struct sv_event_queue *queue,
 		 struct ibv_async_event *event)
 {
+	int error = sv_observe_call(&engine->device, verb);
 	bool found = false;
 
-	while (!found) {
-		int error = sv_event_queue_wait(queue->fd);
-
-		if (error)
-			return error;
+	while (!found && !error && !(error = sv_event_queue_wait(queue->fd))) {
 		sv_engine_lock(engine);
 		found = sv_event_queue_pop(queue, event);
 		sv_engine_unlock(engine);
 	}
-	return 0;
+	if (found)
+		sv_log(&engine->device.log, SV_LOG_TRACE, "%s: takes an event", verb);
+	return error;
 }
 
 static void acknowledge(struct sv_acknowledgements acknowledged, unsigned int count)

@@ -7,6 +7,7 @@
 
 #include "explain/names.h"
 #include "verbs/call.h"
+#include "verbs/check.h"
 #include "verbs/range.h"
 
 enum {
@@ -270,6 +271,8 @@ int sv_dereg_mr(struct ibv_mr *view)
 	if ((error = sv_find_mr(view->context, view, &mr)) ||
 	    (error = sv_require_unused(&mr->object)))
 		return error;
+	if (sv_device_of(view->context)->checker)
+		sv_check_deregistration(mr);
 	sv_mr_release(&mr->object);
 	free(view);
 	return 0;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "engine/poll.h"
+#include "verbs/observe.h"
 
 static struct sv_cq *cq_of(struct ibv_cq_ex *view)
 {
@@ -22,9 +23,8 @@ static SV_INLINE bool begin_poll(struct sv_engine *engine, const struct sv_cq *c
 	return true;
 }
 
-int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
+static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 {
-	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
 	struct sv_engine *engine = sv_engine_of(cq->device);
 	int taken = 0;
 
@@ -41,13 +41,35 @@ int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
 	return taken;
 }
 
+static SV_COLD int poll_observed(struct sv_cq *cq, int count, struct ibv_wc *wc)
+{
+	int error = sv_observe_call(cq->device, "ibv_poll_cq");
+	int taken = error ? -error : poll_cq(cq, count, wc);
+
+	sv_observe_polled(cq->device, wc, taken);
+	return taken;
+}
+
+int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
+{
+	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
+
+	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
+		return poll_observed(cq, count, wc);
+	return poll_cq(cq, count, wc);
+}
+
 int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 {
 	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
 	struct sv_engine *engine = sv_engine_of(cq->device);
 
-	if (!cq->channel)
-		return 0;
+	int error = sv_device_has_hook(cq->device, SV_HOOK_CALLS)
+			    ? sv_observe_call(cq->device, "ibv_req_notify_cq")
+			    : 0;
+
+	if (error || !cq->channel)
+		return error;
 	sv_engine_lock(engine);
 	sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
 	sv_engine_unlock(engine);
@@ -71,6 +93,8 @@ static int next_poll(struct ibv_cq_ex *view)
 		error = 0;
 	}
 	sv_engine_unlock(engine);
+	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
+		sv_observe_polled(cq->device, &cq->current.wc, !error);
 	return error;
 }
 
@@ -86,10 +110,16 @@ static int start_poll(struct ibv_cq_ex *view, struct ibv_poll_cq_attr *attr)
 
 	if (sv_unlikely(attr && attr->comp_mask))
 		return EINVAL;
+
+	int error = sv_device_has_hook(cq->device, SV_HOOK_CALLS)
+			    ? sv_observe_call(cq->device, "ibv_start_poll")
+			    : 0;
+
+	if (sv_unlikely(error))
+		return error;
 	if (!cq->single_threaded)
 		sv_lock(&cq->poll_lock);
-
-	int error = next_poll(view);
+	error = next_poll(view);
 
 	/* The program calls ibv_end_poll() only after a success. */
 	if (error) {

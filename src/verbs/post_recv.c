@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "explain/names.h"
 #include "transport/state.h"
+#include "verbs/observe.h"
 
 /* Whose queue it is, to begin an explanation. */
 struct owner {
@@ -89,8 +90,12 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 
 	sv_engine_lock(sv_engine_of(qp->device));
 
-	int error =
-		sv_likely(qp->state == IBV_QPS_RTS && qp->rq.max_wr) || !wr ? 0 : check_qp(qp, wr);
+	int error = sv_device_has_hook(qp->device, SV_HOOK_CALLS)
+			    ? sv_observe_receives(qp->device, false, qp->number, wr)
+			    : 0;
+
+	if (sv_unlikely(qp->state != IBV_QPS_RTS || !qp->rq.max_wr) && wr && !error)
+		error = check_qp(qp, wr);
 
 	if (!error && sv_unlikely(wr = append(&qp->rq, wr)))
 		error = explain_refusal(qp_owner(qp), &qp->rq, wr);
@@ -104,9 +109,13 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
 
 	sv_engine_lock(sv_engine_of(srq->device));
-	wr = append(&srq->queue, wr);
-	return conclude(srq->device, wr ? explain_refusal(srq_owner(srq), &srq->queue, wr) : 0, wr,
-			bad_wr);
+	int error = sv_device_has_hook(srq->device, SV_HOOK_CALLS)
+			    ? sv_observe_receives(srq->device, true, srq_owner(srq).number, wr)
+			    : 0;
+
+	if (!error && sv_unlikely(wr = append(&srq->queue, wr)))
+		error = explain_refusal(srq_owner(srq), &srq->queue, wr);
+	return conclude(srq->device, error, wr, bad_wr);
 }
 
 static int add_tag(struct sv_srq *srq, struct ibv_ops_wr *wr)
@@ -183,10 +192,10 @@ static int operate(struct sv_srq *srq, struct ibv_ops_wr *wr)
 int sv_post_srq_ops(struct ibv_srq *view, struct ibv_ops_wr *wr, struct ibv_ops_wr **bad_wr)
 {
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
-	int error = 0;
+	int error = sv_observe_call(srq->device, "ibv_post_srq_ops");
 
 	sv_engine_lock(sv_engine_of(srq->device));
-	while (wr && !(error = operate(srq, wr)))
+	while (wr && !error && !(error = operate(srq, wr)))
 		wr = wr->next;
 	if (error && bad_wr)
 		*bad_wr = wr;

@@ -9,6 +9,8 @@
 #include "engine/engine.h"
 #include "explain/names.h"
 #include "transport/state.h"
+#include "verbs/check_sends.h"
+#include "verbs/observe.h"
 
 enum {
 	KEPT_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,
@@ -215,8 +217,11 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 
 	sv_engine_lock(engine);
 
-	int error = sv_likely(qp->state == IBV_QPS_RTS) || !wr ? 0 : check_state(qp, wr);
+	bool observed = sv_device_has_hook(qp->device, SV_HOOK_CALLS);
+	int error = sv_unlikely(observed) ? sv_observe_sends(qp, wr, whole) : 0;
 
+	if (sv_unlikely(qp->state != IBV_QPS_RTS) && wr && !error)
+		error = check_state(qp, wr);
 	while (wr && !error && !(error = build(qp, wr, count))) {
 		count++;
 		wr = wr->next;
@@ -224,6 +229,8 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 	if (count && !(error && whole)) {
 		qp->sq.posted += count;
 		qp->sq.in_use += count;
+		if (sv_unlikely(observed) && qp->device->checker)
+			sv_check_posted(qp);
 		if (sv_unlikely(qp->state >= IBV_QPS_SQE))
 			sv_qp_flush(qp);
 		else

@@ -5,8 +5,10 @@
 #include "device/qp_rules.h"
 #include "engine/qp.h"
 #include "engine/shared_qp.h"
+#include "explain/names.h"
 #include "verbs/ah.h"
 #include "verbs/batch.h"
+#include "verbs/check_sends.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
 
@@ -44,8 +46,13 @@ int sv_modify_qp(struct ibv_qp *view, const struct ibv_qp_attr *attr, unsigned i
 	if (qp->is_handle ? !sv_shared_qp_call(engine, qp, SV_SHARED_MODIFY, &copy, mask, &reason)
 			  : !sv_engine_modify_qp(engine, qp, attr, mask, &reason))
 		return refuse(qp, &reason);
-	if (mask & IBV_QP_STATE)
-		view->state = attr->qp_state;
+	if (!(mask & IBV_QP_STATE))
+		return 0;
+	view->state = attr->qp_state;
+	if (attr->qp_state == IBV_QPS_RESET)
+		sv_check_forget(qp);
+	sv_log(&qp->device->log, SV_LOG_TRACE, "qp %#x: enters %s", qp->number,
+	       sv_qp_state_name(attr->qp_state));
 	return 0;
 }
 
@@ -109,6 +116,7 @@ void sv_qp_release(struct sv_object *object)
 			 sv_acknowledgements_of(&qp->ibv, events_completed));
 	sv_buffer_free(qp->device, qp->buffer);
 	sv_batch_destroy(qp);
+	sv_check_forget(qp);
 	for (size_t i = 0; i < SV_COUNT_OF(used); i++)
 		if (used[i])
 			used[i]->users--;

@@ -6,6 +6,7 @@
 #include "explain/names.h"
 #include "transport/tag_match.h"
 #include "verbs/batch.h"
+#include "verbs/check.h"
 #include "verbs/pd.h"
 #include "verbs/qp.h"
 #include "verbs/xrcd.h"
@@ -234,6 +235,10 @@ static int finish(struct sv_qp *qp, int error, struct ibv_qp **view)
 		return error;
 	}
 	qp->ibv.qp_num = qp->number;
+	if (qp->device->checker) {
+		sv_check_cq_size(qp->send_cq);
+		sv_check_cq_size(qp->recv_cq);
+	}
 	*view = &qp->ibv;
 	return 0;
 }

@@ -1,0 +1,28 @@
+/* The faults that are not of packets: failed calls and completions, and events. */
+#ifndef SV_ENGINE_INJECTION_H
+#define SV_ENGINE_INJECTION_H
+
+#include "base/timer.h"
+#include "tap/faults.h"
+
+struct sv_engine;
+
+struct sv_injection {
+	struct sv_timer next_event;
+	uint64_t due; /* Of that timer. */
+	struct sv_tally calls;
+	bool device_failed;
+};
+
+void sv_injection_init(struct sv_engine *engine);
+
+/*
+ * Brings about the events that are due. One that finds nothing to strike waits for something, so
+ * this follows every verb.
+ */
+void sv_injection_catch_up(struct sv_engine *engine);
+
+/* Returns the errno with which a call must fail, explained; or 0. */
+int sv_injection_strike_call(struct sv_engine *engine, const char *name);
+
+#endif

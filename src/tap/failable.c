@@ -1,0 +1,60 @@
+#include "tap/failable.h"
+
+#include <string.h>
+
+#include "base/compiler.h"
+
+/* clang-format off */
+#define CALL(call) { .name = #call }
+#define TWIN(call, of) { .name = #call, .base = #of }
+#define CLEAN_UP(call) { .name = #call, .cleans_up = true }
+
+const struct sv_failable sv_failables[] = {
+	CALL(ibv_get_device_list), CALL(ibv_open_device), CALL(ibv_import_device),
+	CLEAN_UP(ibv_close_device), CALL(ibv_query_device),
+	TWIN(ibv_query_device_ex, ibv_query_device), CALL(ibv_query_port), CALL(ibv_query_gid),
+	TWIN(ibv_query_gid_ex, ibv_query_gid), CALL(ibv_query_gid_table), CALL(ibv_query_pkey),
+	CALL(ibv_query_rt_values_ex), CLEAN_UP(ibv_get_async_event),
+
+	CALL(ibv_alloc_pd), CLEAN_UP(ibv_dealloc_pd), CALL(ibv_import_pd),
+	CALL(ibv_alloc_parent_domain), CALL(ibv_alloc_td), CLEAN_UP(ibv_dealloc_td),
+	CALL(ibv_open_xrcd), CLEAN_UP(ibv_close_xrcd),
+
+	CALL(ibv_reg_mr), TWIN(ibv_reg_mr_ex, ibv_reg_mr), TWIN(ibv_reg_buf_mr, ibv_reg_mr),
+	CALL(ibv_rereg_mr), CLEAN_UP(ibv_dereg_mr), CALL(ibv_import_mr), CALL(ibv_alloc_null_mr),
+	CALL(ibv_advise_mr), CALL(ibv_alloc_mw), CLEAN_UP(ibv_dealloc_mw), CALL(ibv_bind_mw),
+	CALL(ibv_alloc_buf), CALL(ibv_alloc_dm), CLEAN_UP(ibv_free_dm), CALL(ibv_import_dm),
+	CALL(ibv_reg_dm_mr), CALL(ibv_memcpy_to_dm), CALL(ibv_memcpy_from_dm),
+
+	CALL(ibv_create_comp_channel), CLEAN_UP(ibv_destroy_comp_channel), CALL(ibv_create_cq),
+	TWIN(ibv_create_cq_ex, ibv_create_cq), CALL(ibv_resize_cq), CLEAN_UP(ibv_destroy_cq),
+	CLEAN_UP(ibv_req_notify_cq), CLEAN_UP(ibv_get_cq_event), CLEAN_UP(ibv_poll_cq),
+	{ "ibv_start_poll", "ibv_poll_cq", true },
+
+	CALL(ibv_create_srq), TWIN(ibv_create_srq_ex, ibv_create_srq), CALL(ibv_modify_srq),
+	CALL(ibv_query_srq), CALL(ibv_get_srq_num), CLEAN_UP(ibv_destroy_srq),
+	CALL(ibv_post_srq_recv), CALL(ibv_post_srq_ops),
+
+	CALL(ibv_create_qp), TWIN(ibv_create_qp_ex, ibv_create_qp), CALL(ibv_open_qp),
+	CALL(ibv_modify_qp), CALL(ibv_query_qp), CLEAN_UP(ibv_destroy_qp), CALL(ibv_post_send),
+	TWIN(ibv_wr_complete, ibv_post_send), CALL(ibv_post_recv),
+
+	CALL(ibv_create_ah), CALL(ibv_init_ah_from_wc), CLEAN_UP(ibv_destroy_ah),
+	CALL(ibv_attach_mcast), CLEAN_UP(ibv_detach_mcast),
+};
+/* clang-format on */
+
+const size_t sv_failable_count = SV_COUNT_OF(sv_failables);
+
+const struct sv_failable *sv_failable_find(const char *name)
+{
+	for (size_t i = 0; i < sv_failable_count; i++)
+		if (strcmp(name, sv_failables[i].name) == 0)
+			return &sv_failables[i];
+	return NULL;
+}
+
+bool sv_failable_covers(const struct sv_failable *named, const struct sv_failable *made)
+{
+	return named == made || (made->base && strcmp(made->base, named->name) == 0);
+}

@@ -41,6 +41,13 @@ const struct sv_failable sv_failables[] = {
 
 	CALL(ibv_create_ah), CALL(ibv_init_ah_from_wc), CLEAN_UP(ibv_destroy_ah),
 	CALL(ibv_attach_mcast), CLEAN_UP(ibv_detach_mcast),
+
+	CALL(rdma_create_event_channel), CALL(rdma_create_id), CLEAN_UP(rdma_destroy_id),
+	CALL(rdma_bind_addr), CALL(rdma_resolve_addr), CALL(rdma_resolve_route), CALL(rdma_listen),
+	CALL(rdma_connect), CALL(rdma_accept), CLEAN_UP(rdma_reject), CLEAN_UP(rdma_disconnect),
+	CALL(rdma_init_qp_attr), CLEAN_UP(rdma_get_cm_event), CALL(rdma_set_option),
+	CALL(rdma_notify), CALL(rdma_join_multicast), CLEAN_UP(rdma_leave_multicast),
+	CALL(rdma_migrate_id),
 };
 /* clang-format on */
 

@@ -193,6 +193,8 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 		sv_count(call->ucma->device, SV_COUNTER_CM_BAD_COMMANDS);
 		return error;
 	}
+	if ((error = sv_injection_strike_call(call->ucma->engine, request.command->verb)))
+		return error;
 	error = request.command->run(call);
 	*must_wait = error == EAGAIN && request.command->run == sv_ucma_get_event;
 	if (!error && request.response.iov_len &&
@@ -230,6 +232,8 @@ int sv_ucma_write(struct sv_engine *engine, const struct sv_ucma_file *file, con
 
 		if (!error)
 			error = attempt(engine, file, command, size, &must_wait);
+		/* Only the command has told which call this is. */
+		frame.verb = engine->device.log.verb;
 		sv_call_end(&frame, error);
 		if (!must_wait || (error = sv_ucma_channel_wait(file->fd)))
 			return error;

@@ -7,6 +7,7 @@
 #include "engine/tapping.h"
 #include "host/report.h"
 #include "host/totals.h"
+#include "ucma/listing.h"
 
 #define ADD(report, type, record) sv_report_add(report, type, &(record), sizeof(record))
 #define SET_TEXT(array, text) (void)snprintf(array, sizeof(array), "%s", text)
@@ -127,6 +128,20 @@ static void report_file(struct sv_report *report, const struct sv_file *file)
 	}
 }
 
+static void report_cm_id(const struct sv_ucma_entry *entry, void *report)
+{
+	struct sv_cm_id_record record = {
+		.qp_number = entry->qp_number,
+		.unread_events = entry->unread_events,
+	};
+
+	SET_TEXT(record.state, entry->state);
+	SET_TEXT(record.space, entry->port_space);
+	SET_TEXT(record.address, entry->address);
+	SET_TEXT(record.peer, entry->peer ? entry->peer : "");
+	ADD(report, entry->is_listener ? SV_RECORD_LISTENER : SV_RECORD_CONNECTION, record);
+}
+
 static void report_status(struct sv_report *report, const struct sv_engine *engine)
 {
 	const struct sv_device *device = &engine->device;
@@ -137,6 +152,7 @@ static void report_status(struct sv_report *report, const struct sv_engine *engi
 		report_qp(report, qp);
 	sv_list_for_each(file, &device->files, struct sv_file, node)
 		report_file(report, file);
+	sv_ucma_list(engine, report_cm_id, report);
 	for (unsigned int i = 0; i < faults->count; i++) {
 		struct sv_fault_record record = { .strikes = faults->list[i].strikes };
 

@@ -1,5 +1,6 @@
 /* Each kind of fault, as a program sees it. A peer sets its own rules before it opens the device.
  */
+#include <rdma/rdma_cma.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -221,6 +222,20 @@ static void the_data_path_can_be_failed(void)
 	expect_loop_works(&side);
 }
 
+static void a_call_of_the_connection_manager_can_be_failed(void)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET };
+	struct rdma_cm_id *id;
+
+	set_faults("call:verb=rdma_listen,nth=1,errno=ENOBUFS");
+	assert_int_equal(rdma_create_id(must(rdma_create_event_channel()), &id, NULL, RDMA_PS_TCP),
+			 0);
+	assert_int_equal(rdma_bind_addr(id, (struct sockaddr *)&address), 0);
+	assert_int_equal(rdma_listen(id, 1), -1);
+	assert_int_equal(errno, ENOBUFS);
+	assert_int_equal(rdma_listen(id, 1), 0);
+}
+
 static void a_failed_completion_fails_its_qp(void)
 {
 	struct side side;
@@ -344,6 +359,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_delayed_ack_leaves_before_its_process_does, 2),
 		SOLO(only_the_nth_call_fails),
 		SOLO(the_data_path_can_be_failed),
+		SOLO(a_call_of_the_connection_manager_can_be_failed),
 		SOLO(a_failed_completion_fails_its_qp),
 		SCENARIO(a_receive_can_be_failed, 2),
 		SOLO(the_port_goes_down_and_comes_back),

@@ -16,7 +16,8 @@ BUILD_DIR = Path(os.environ.get("SV_BUILD_DIR", SOURCE_DIR / "build")).resolve()
 SOFTVERBS = os.environ.get("SOFTVERBS", str(BUILD_DIR / "bin/softverbs"))
 
 TCP_LISTEN = "0A"
-CM_PORT_NAME = re.compile(r"^@softverbs.*port")
+# The name that a listening CM id holds in the registry: port space, port, address and slot.
+CM_LISTENER = re.compile(r"@softverbs/.*/cm/\w+/\w+/(any[46]?|\w{32})/\d+")
 
 
 class Failure(Exception):
@@ -112,12 +113,8 @@ def _is_listening(process: Path) -> bool:
         lines = path.read_text(errors="replace").splitlines()[1:] if path.exists() else []
         return [row for row in map(str.split, lines) if f"socket:[{row[inode_column]}]" in own]
 
-    if any(row[3] == TCP_LISTEN for row in sockets("tcp", 9) + sockets("tcp6", 9)):
-        return True
-    # A CM port is named when it is bound. Its owner listens before it next goes to sleep.
-    return any(CM_PORT_NAME.search(row[-1]) for row in sockets("unix", 6)) and all(
-        path.read_text().rpartition(")")[2].split()[0] == "S"
-        for path in process.glob("task/*/stat"))
+    return (any(row[3] == TCP_LISTEN for row in sockets("tcp", 9) + sockets("tcp6", 9))
+            or any(CM_LISTENER.fullmatch(row[-1]) for row in sockets("unix", 6)))
 
 
 def run(argv: Sequence[str], timeout: float = 60, cwd: Path | None = None) -> str:

@@ -18,3 +18,8 @@ if(OPEN_MPI_FOUND)
   add_executable(mpi_check mpi_check.c)
   target_link_libraries(mpi_check PRIVATE PkgConfig::OPEN_MPI)
 endif()
+
+sv_script_test(stacks_symbols SCRIPT ${PROJECT_SOURCE_DIR}/scripts/compare-symbols
+  ARGS ${ibverbs_LIBRARY})
+sv_script_test(stacks_runtimes SCRIPT test_runtimes.py TIMEOUT 600)
+sv_script_test(stacks_mpi SCRIPT test_mpi.py TIMEOUT 600)

@@ -16,6 +16,7 @@
 struct sv_buf {
 	uint8_t *memory;
 	size_t size;
+	const struct ibv_pd *pd;
 };
 
 SV_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
@@ -125,6 +126,9 @@ static int reg_extended(struct ibv_pd *pd, const struct sv_mr_init_attr *attr, s
 	    (!attr->buf || attr->length > attr->buf->size ||
 	     address - (uintptr_t)attr->buf->memory > attr->buf->size - attr->length))
 		return sv_refuse(log, SV_CAUSE_BAD_ARGUMENT, "the range is not inside the buffer");
+	if ((attr->comp_mask & SV_REG_MR_BUF) && attr->buf->pd != pd)
+		return sv_refuse(log, SV_CAUSE_BAD_OBJECT,
+				 "the buffer was allocated for another PD");
 	return sv_reg_mr(pd, region, mr);
 }
 
@@ -167,7 +171,7 @@ static int map_buffer(struct ibv_pd *pd, size_t size, struct sv_buf **made)
 		free(buf);
 		return sv_refuse_errno(sv_log_of(pd->context), ENOMEM, "allocate the buffer");
 	}
-	*buf = (struct sv_buf){ memory, size };
+	*buf = (struct sv_buf){ memory, size, pd };
 	*made = buf;
 	return 0;
 }
@@ -191,6 +195,10 @@ static int check_change(struct ibv_mr *mr, unsigned int flags, struct sv_region 
 	    (region.access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)))
 		return sv_refuse(sv_log_of(mr->context), SV_CAUSE_BAD_ARGUMENT,
 				 "flags %#x must name exactly what is given to change", flags);
+	/* Only the null MR has no rkey. */
+	if (mr->rkey == UINT32_MAX)
+		return sv_refuse(sv_log_of(mr->context), SV_CAUSE_BAD_OBJECT,
+				 "the null MR cannot be changed");
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 #include "support/peers.h"
 
 /* How long anything that must happen may take. Only a failing test waits this long. */
-#define PATIENCE_MS 30000
+#define PATIENCE_MS 4000
 /* How long to watch for something that must not happen. Load can only hide a fault here. */
 #define QUIET_MS 20
 

@@ -29,6 +29,20 @@ void pair_reconnect(struct side *side)
 	side_connect(side, peer_other());
 }
 
+struct side pair_within(const struct side *side)
+{
+	struct side ends[] = { side_sibling(side), side_sibling(side) };
+
+	for (size_t i = 0; i < COUNT_OF(ends); i++) {
+		struct ibv_qp_attr attr;
+
+		ends[i].remote = ends[1 - i].local;
+		attr = side_attr(&ends[i]);
+		qp_advance(ends[i].qp, &attr, IBV_QPS_RTS);
+	}
+	return ends[0];
+}
+
 struct ibv_qp *responding_qp(const struct side *side)
 {
 	return side->xrc_qp ? side->xrc_qp : side->qp;

@@ -26,6 +26,9 @@ void pair_connect(struct side *side, const struct ibv_qp_attr *attr);
 /* Takes the QPs through RESET and connects them again, as after an error. */
 void pair_reconnect(struct side *side);
 
+/* Two new RC QPs on the side, connected to each other. Returns one; the other only responds. */
+struct side pair_within(const struct side *side);
+
 /* The QP that takes this side's incoming requests. */
 struct ibv_qp *responding_qp(const struct side *side);
 /* What precedes the payload in a receive buffer. */

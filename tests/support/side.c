@@ -204,7 +204,7 @@ static void make_ready(struct side *side, const struct ibv_qp_attr *attr)
 	struct ibv_qp_attr own = *attr;
 
 	if (side->xrc_qp) {
-		qp_advance(side->xrc_qp, attr, IBV_QPS_RTR);
+		qp_advance(side->xrc_qp, attr, IBV_QPS_RTS);
 		own.dest_qp_num = side->remote.xrc_qp_num;
 	}
 	qp_advance(side->qp, &own, IBV_QPS_RTS);

@@ -1,0 +1,14 @@
+add_library(endpoint_fixture STATIC fixture.c)
+target_link_libraries(endpoint_fixture PUBLIC test_support sv::endpoint)
+
+foreach(topic connection group qp request)
+  sv_scenario_test(endpoint_${topic} SOURCES ${topic}_test.c LIBRARIES endpoint_fixture)
+endforeach()
+
+add_executable(endpoint_workload workload.c cm_faults.c)
+target_link_libraries(endpoint_workload PRIVATE endpoint_fixture ${CMAKE_DL_LIBS})
+
+# The label `c` has the sanitizer builds run these too.
+sv_script_test(endpoint_faults SCRIPT faults_test.py LABELS c ARGS $<TARGET_FILE:endpoint_workload>)
+sv_script_test(endpoint_examples SCRIPT examples_test.py LABELS c ARGS Examples)
+sv_script_test(endpoint_installed SCRIPT examples_test.py ARGS Installed)

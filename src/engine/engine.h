@@ -18,6 +18,7 @@
 #include "engine/injection.h"
 #include "engine/multicast.h"
 #include "engine/path.h"
+#include "engine/reply_wait.h"
 #include "engine/thread.h"
 #include "tap/tap.h"
 
@@ -41,6 +42,7 @@ struct sv_engine {
 	uint32_t chores;
 	uint32_t one_sided;	/* Counts the one-sided packets that were delivered. */
 	struct sv_path *holder; /* The path that holds an ACK back, or NULL. */
+	struct sv_reply_wait reply_wait;
 	struct sv_polling polling;
 	struct sv_shm shm;
 	struct sv_device device;

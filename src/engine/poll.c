@@ -11,24 +11,6 @@ enum {
 	NETWORK_POLL_COST = 32,
 };
 
-static SV_INLINE bool receive_polled_rings(struct sv_engine *engine)
-{
-	struct sv_shm *shm = &engine->shm;
-	bool any = false;
-
-	for (uint32_t rank = 0; rank < SV_MIN(sv_shm_inbox_count(shm), SV_SHM_HOT); rank++)
-		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
-			any |= sv_engine_receive_ring(engine, sv_shm_inbox(shm, rank), false);
-
-	uint32_t count = sv_shm_inbox_count(shm);
-
-	if (sv_unlikely(count > SV_SHM_HOT)) {
-		any |= sv_engine_receive_ring(engine, sv_shm_cold_inbox(shm, count), false);
-		sv_shm_next_cold_turn(shm, count);
-	}
-	return any;
-}
-
 static SV_NOINLINE bool do_duties(struct sv_engine *engine, const struct sv_cq *cq)
 {
 	bool any = sv_engine_resume(engine);
@@ -50,7 +32,9 @@ void sv_poll_receive(struct sv_engine *engine, const struct sv_cq *cq)
 {
 	bool any = sv_unlikely(sv_engine_duties(engine)) && do_duties(engine, cq);
 
-	any |= receive_polled_rings(engine);
+	any |= sv_engine_receive_polled_rings(engine);
+	if (sv_unlikely(sv_reply_is_expected(&engine->reply_wait)) && sv_cq_count(cq))
+		sv_reply_wait(engine);
 	if (any)
 		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
 	if (!sv_list_is_empty(&engine->device.acking))

@@ -60,6 +60,7 @@ void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incom
 	if (!(sv_packet_flags(packet) & SV_IS_ONE_SIDED))
 		return;
 	engine->one_sided++;
+	engine->reply_wait.due = false;
 	/* As on a NIC, a READ normally sees memory as it was before the requests behind it. */
 	if (sv_packet_operation(packet) == SV_OPERATION_READ)
 		sv_engine_transmit(engine);
@@ -108,6 +109,24 @@ bool sv_engine_receive_rings(struct sv_engine *engine)
 
 	for (uint32_t rank = 0; rank < sv_shm_inbox_count(&engine->shm); rank++)
 		any |= sv_engine_receive_ring(engine, sv_shm_inbox(&engine->shm, rank), true);
+	return any;
+}
+
+bool sv_engine_receive_polled_rings(struct sv_engine *engine)
+{
+	struct sv_shm *shm = &engine->shm;
+	bool any = false;
+
+	for (uint32_t rank = 0; rank < SV_MIN(sv_shm_inbox_count(shm), SV_SHM_HOT); rank++)
+		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
+			any |= sv_engine_receive_ring(engine, sv_shm_inbox(shm, rank), false);
+
+	uint32_t count = sv_shm_inbox_count(shm);
+
+	if (sv_unlikely(count > SV_SHM_HOT)) {
+		any |= sv_engine_receive_ring(engine, sv_shm_cold_inbox(shm, count), false);
+		sv_shm_next_cold_turn(shm, count);
+	}
 	return any;
 }
 

@@ -52,22 +52,33 @@ void sv_engine_hand_over(struct sv_engine *engine)
 		kick(&engine->thread);
 }
 
-void sv_engine_listen(struct sv_engine *engine)
+/* Changes what senders tell a sleeping thread. An awake one decides for itself before it sleeps. */
+static void raise_doorbell(struct sv_engine *engine, enum sv_doorbell state)
 {
 	struct sv_thread *thread = &engine->thread;
 
-	/* An awake thread sees the armed CQ before it sleeps. */
 	if (!thread->wake_at)
 		return;
 	if (engine->network && !thread->watches_network) {
 		kick(thread);
-	} else if (thread->doorbell != SV_DOORBELL_ASLEEP) {
-		thread->doorbell = SV_DOORBELL_ASLEEP;
-		sv_shm_set_doorbells(&engine->shm, SV_DOORBELL_ASLEEP);
+	} else if (thread->doorbell < state) {
+		thread->doorbell = state;
+		sv_shm_set_doorbells(&engine->shm, state);
 		sv_engine_receive_rings(engine);
 		if (sv_shm_any_input(&engine->shm, false))
 			kick(thread);
 	}
+}
+
+void sv_engine_listen(struct sv_engine *engine)
+{
+	raise_doorbell(engine, SV_DOORBELL_ASLEEP);
+}
+
+void sv_engine_stop_relying_on_polls(struct sv_engine *engine)
+{
+	engine->thread.one_sided_seen = engine->one_sided;
+	raise_doorbell(engine, SV_DOORBELL_POLLED);
 }
 
 static uint32_t polls(const struct sv_engine *engine)
@@ -241,6 +252,7 @@ static bool take_a_look(struct sv_engine *engine, bool woken)
 		.polls_serve = engine->one_sided != thread->one_sided_seen,
 	};
 	uint32_t one_sided = engine->one_sided;
+	bool reply_due = engine->reply_wait.due;
 	bool worked = false;
 
 	thread->polls_seen = polls(engine);
@@ -251,6 +263,8 @@ static bool take_a_look(struct sv_engine *engine, bool woken)
 	sv_timers_expire(&engine->device.timers, look.now);
 	sv_engine_finish_work(engine);
 	look.served = engine->one_sided != one_sided;
+	if (look.served && look.polling && reply_due)
+		sv_reply_wait_learn(&engine->reply_wait);
 
 	bool streaming = worked && (sv_engine_duties(engine) & (SV_DUTY_READY | SV_DUTY_STALLED));
 	bool busy = !look.polling && (look.served || streaming || thread->lingering) &&

@@ -27,11 +27,11 @@ struct sv_thread {
 	bool network_used; /* Since its last look. */
 	uint64_t wake_at;  /* 0 while it is awake or has been woken. */
 	enum sv_doorbell doorbell;
+	uint32_t one_sided_seen;
 
 	/* The thread's own. */
 	bool lingering;
 	uint32_t polls_seen;
-	uint32_t one_sided_seen;
 	uint32_t linger_pause; /* Chances to let pass before it lingers again. */
 	uint32_t linger_backoff;
 	uint64_t serves_network_until;
@@ -50,5 +50,7 @@ void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline);
 void sv_engine_hand_over(struct sv_engine *engine);
 /* The program may go to sleep: from now on, every packet wakes the thread. */
 void sv_engine_listen(struct sv_engine *engine);
+/* Polls have been taking one-sided packets, and the next one must wake the thread again. */
+void sv_engine_stop_relying_on_polls(struct sv_engine *engine);
 
 #endif

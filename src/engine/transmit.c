@@ -22,7 +22,7 @@ static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struc
 {
 	if (engine->holder || path->kind != SV_PATH_RING || path->backlog_count ||
 	    sv_device_has_hook(&engine->device, SV_HOOK_PACKETS) || path->outbox.is_loop ||
-	    sv_outbox_doorbell(&path->outbox) != SV_DOORBELL_POLLED ||
+	    sv_outbox_doorbell(&path->outbox) == SV_DOORBELL_ASLEEP ||
 	    !sv_ring_hold_ack(&path->outbox.writer, ack))
 		return false;
 	sv_engine_set_holder(engine, path);
@@ -118,6 +118,8 @@ static SV_INLINE uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
 		sv_path_block(path, qp, outgoing.packet.length);
 		return 0;
 	}
+	if (sv_packet_operation(&outgoing.packet) == SV_OPERATION_WRITE)
+		engine->reply_wait.due = true;
 	if (sv_likely(result == SV_SEND_DONE))
 		sv_transport_sent(qp, &outgoing);
 	else

@@ -1,0 +1,59 @@
+#include "engine/reply_wait.h"
+
+#include "engine/receive.h"
+
+#define LOCAL_PATIENCE (20 * SV_MICROSECOND)
+#define NETWORK_PATIENCE (50 * SV_MICROSECOND)
+
+enum {
+	ALLOWANCE = 16384,
+	MISSES_TO_QUIT = 3,
+	MAX_SKEPTICISM = 256,
+	SPINS_PER_CLOCK = 8
+};
+
+void sv_reply_wait_learn(struct sv_reply_wait *wait)
+{
+	if (wait->lessons_to_ignore)
+		wait->lessons_to_ignore--;
+	else if (!wait->allowance)
+		*wait = (struct sv_reply_wait){ .allowance = ALLOWANCE,
+						.skepticism = wait->skepticism };
+}
+
+static void note_miss(struct sv_reply_wait *wait)
+{
+	wait->due = false;
+	if (++wait->misses < MISSES_TO_QUIT)
+		return;
+	wait->allowance = 0;
+	wait->lessons_to_ignore = wait->skepticism;
+	wait->skepticism = (uint16_t)SV_MIN(2 * wait->skepticism + 1, MAX_SKEPTICISM);
+}
+
+SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
+{
+	struct sv_reply_wait *wait = &engine->reply_wait;
+	bool network = sv_engine_duties(engine) & SV_DUTY_NETWORK;
+	uint64_t deadline = sv_now() + (network ? NETWORK_PATIENCE : LOCAL_PATIENCE);
+
+	wait->allowance--;
+	while (wait->due && sv_now() < deadline) {
+		sv_engine_unlock(engine);
+		for (int i = 0; i < SPINS_PER_CLOCK && !network && !sv_shm_peek(&engine->shm); i++)
+			sv_cpu_relax();
+		sv_engine_lock(engine);
+		sv_engine_receive_polled_rings(engine);
+		if (network)
+			sv_engine_receive_network(engine);
+	}
+	if (wait->due) {
+		note_miss(wait);
+	} else {
+		wait->misses = 0;
+		wait->skepticism -= wait->skepticism > 0;
+	}
+	/* The answer is still to come, or the next one is, and no poll will be there for it. */
+	if (wait->misses || !wait->allowance)
+		sv_engine_stop_relying_on_polls(engine);
+}

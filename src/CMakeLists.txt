@@ -20,7 +20,8 @@ file(GENERATE OUTPUT ${empty_source} CONTENT "typedef int sv_empty;\n")
 
 # The rooms without globals or exported symbols, shared by the library, the command and the tests.
 add_library(sv_objects OBJECT ${internal_sources} ${empty_source})
-target_include_directories(sv_objects PUBLIC . SYSTEM PUBLIC ${ibverbs_INCLUDE_DIR})
+target_include_directories(sv_objects PUBLIC .)
+target_include_directories(sv_objects SYSTEM PUBLIC ${ibverbs_INCLUDE_DIR})
 target_compile_options(sv_objects PRIVATE ${SV_LTO_COMPILE_OPTIONS})
 target_link_libraries(sv_objects PUBLIC sv::isal Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "link/link.h"
 #include "transport/retry.h"
 #include "transport/state.h"
 #include "transport/transport.h"

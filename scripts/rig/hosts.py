@@ -96,7 +96,8 @@ def as_ordinary_user() -> list[str]:
     """The words that run a program without root's uid or any capability."""
     if os.geteuid() != 0:
         return []
-    mapped = sum(int(line.split()[2]) for line in Path("/proc/self/uid_map").open())
+    ranges = Path("/proc/self/uid_map").read_text().splitlines()
+    mapped = sum(int(line.split()[2]) for line in ranges)
     if mapped > NOBODY:
         switch = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     else:

@@ -16,6 +16,8 @@ BUILD_DIR = Path(os.environ.get("SV_BUILD_DIR", SOURCE_DIR / "build")).resolve()
 SOFTVERBS = os.environ.get("SOFTVERBS", str(BUILD_DIR / "bin/softverbs"))
 
 TCP_LISTEN = "0A"
+ROCE_PORT = 4791
+FIRST_EPHEMERAL_PORT = 32768
 # The name that a listening CM id holds in the registry: port space, port, address and slot.
 CM_LISTENER = re.compile(r"@softverbs/.*/cm/\w+/\w+/(any[46]?|\w{32})/\d+")
 
@@ -86,11 +88,17 @@ class Process:
         return self.output()
 
     def members(self) -> Iterator[Path]:
-        """The /proc directory of each process in the session."""
-        for name in filter(str.isdigit, os.listdir("/proc")):
+        """The /proc directory of each process in the session, and of their descendants."""
+        parents, found = {}, set()
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
-                if os.getsid(int(name)) == self.pid:
-                    yield Path("/proc", name)
+                stat = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                parents[pid] = int(stat[1])
+                if int(stat[3]) == self.pid:
+                    found.add(pid)
+        while children := {pid for pid in parents if parents[pid] in found} - found:
+            found |= children
+        return (Path(f"/proc/{pid}") for pid in found)
 
     def cpu_seconds(self) -> float:
         """The time that the session's present threads have spent running."""
@@ -98,7 +106,7 @@ class Process:
                    for path in member.glob("task/*/schedstat")) / 1e9
 
     def is_listening(self) -> bool:
-        """Whether a client may connect, over TCP or through the connection manager."""
+        """Whether a client may connect, over TCP or UDP or through the connection manager."""
         try:
             return any(_is_listening(member) for member in self.members())
         except OSError:  # A process or a descriptor went away under the scan.
@@ -113,7 +121,9 @@ def _is_listening(process: Path) -> bool:
         lines = path.read_text(errors="replace").splitlines()[1:] if path.exists() else []
         return [row for row in map(str.split, lines) if f"socket:[{row[inode_column]}]" in own]
 
+    udp_ports = {int(row[1].partition(":")[2], 16) for row in sockets("udp", 9)} - {ROCE_PORT}
     return (any(row[3] == TCP_LISTEN for row in sockets("tcp", 9) + sockets("tcp6", 9))
+            or any(port < FIRST_EPHEMERAL_PORT for port in udp_ports)
             or any(CM_LISTENER.fullmatch(row[-1]) for row in sockets("unix", 6)))
 
 

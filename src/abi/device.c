@@ -26,8 +26,7 @@ SV_COLD int sv_refuse_null(const char *verb)
 
 	if (engine)
 		SV_CALL_ON(engine, verb,
-			   sv_refuse_loudly(&engine->device.log, SV_CAUSE_BAD_OBJECT,
-					    "its object is NULL"));
+			   sv_refuse(&engine->device.log, SV_CAUSE_BAD_OBJECT, "its object is NULL"));
 	return errno = EINVAL;
 }
 

@@ -13,6 +13,15 @@ static int refuse(const char *verb, const char *feature)
 				    "the device has no %s", feature));
 }
 
+/* Its manual page has an errno of its own for a buffer that is no dma-buf, as none of ours is. */
+int sv_abi_export_buf_dmabuf_fd(void) SV_SYMBOL(ibv_export_buf_dmabuf_fd);
+SV_EXPORT int sv_abi_export_buf_dmabuf_fd(void)
+{
+	refuse("ibv_export_buf_dmabuf_fd", "dma-buf");
+	errno = ENODATA;
+	return -1;
+}
+
 /* None of them looks at its arguments, so one prototype serves under each symbol. */
 #define UNSUPPORTED(symbol, feature, type, failure)   \
 	type sv_abi_##symbol(void) SV_SYMBOL(symbol); \
@@ -25,7 +34,6 @@ static int refuse(const char *verb, const char *feature)
 /* clang-format off */
 UNSUPPORTED(ibv_reg_dmabuf_mr, "dma-buf", void *, NULL)
 UNSUPPORTED(ibv_dm_export_dmabuf_fd, "dma-buf", int, -1)
-UNSUPPORTED(ibv_export_buf_dmabuf_fd, "dma-buf", int, -1)
 UNSUPPORTED(ibv_alloc_dmah, "DMA handles", void *, NULL)
 UNSUPPORTED(ibv_dealloc_dmah, "DMA handles", int, errno)
 UNSUPPORTED(ibv_query_ece, "enhanced connection establishment", int, errno)

@@ -157,6 +157,13 @@ static bool read_bit(struct device *device, const char *name)
 	return bit;
 }
 
+/* An older ibv_devinfo prints the bits that it has no name for as a number. */
+static void read_unnamed_bits(struct device *device, const char *number)
+{
+	if (device->previous)
+		device->entries[device->previous - sv_attributes].bits |= strtoull(number, NULL, 16);
+}
+
 /* A line without a colon is a bit's name, a phrase, or something that is not ours. */
 static bool read_bare_line(struct parser *parser, char *line, struct sv_reason *reason)
 {
@@ -189,6 +196,8 @@ static bool read_line(struct parser *parser, char *line, struct sv_reason *reaso
 		return true;
 	} else if (!colon) {
 		return read_bare_line(parser, key, reason);
+	} else if (strcasecmp(key, "unknown flags") == 0) {
+		read_unnamed_bits(device, value);
 	} else if (strcasecmp(key, "port") == 0) {
 		start_port(device);
 	} else if (strcasecmp(key, "state") == 0) {

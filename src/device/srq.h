@@ -28,6 +28,7 @@ struct sv_srq {
 
 	struct sv_object object;
 	struct sv_buffer buffer;
+	uint32_t asked_receives; /* The depth before it was rounded up. */
 	uint32_t events_read;
 };
 

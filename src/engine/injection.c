@@ -82,8 +82,9 @@ static void watch_completion(struct sv_device *device, struct ibv_wc *wc)
 }
 
 /* Returns whether there was any. */
-static bool fail_qps(struct sv_device *device, const struct sv_rule *rule)
+static bool fail_qps(struct sv_device *device, const struct sv_fault *fault)
 {
+	const struct sv_rule *rule = &fault->rule;
 	const struct sv_reason reason = reason_for(rule);
 	bool any = false;
 
@@ -91,7 +92,7 @@ static bool fail_qps(struct sv_device *device, const struct sv_rule *rule)
 		/* A QP that is still being set up would only refuse its next transition. */
 		bool is_ready = qp->state >= IBV_QPS_RTS || qp->type == IBV_QPT_XRC_RECV ||
 				qp->responder.expected != (qp->attr.rq_psn & SV_PSN_MASK) ||
-				rule->after || rule->qp_number;
+				fault->late || rule->after || rule->qp_number;
 
 		if (!sv_qp_can_receive(qp) || !is_ready ||
 		    !sv_rule_selects_qp(rule, qp->number, qp->ordinal))
@@ -118,13 +119,15 @@ static void fail_device(struct sv_engine *engine, const struct sv_rule *rule)
 	}
 }
 
-static bool strike_event(struct sv_engine *engine, const struct sv_rule *rule)
+static bool strike_event(struct sv_engine *engine, const struct sv_fault *fault)
 {
+	const struct sv_rule *rule = &fault->rule;
+
 	if (sv_list_is_empty(&engine->device.files))
 		return false;
 	if (rule->kind == SV_FAULT_DEVICE_FATAL && !engine->injection.device_failed)
 		fail_device(engine, rule);
-	return rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->device, rule);
+	return rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->device, fault);
 }
 
 /* `rule` is NULL to restore the port. */
@@ -168,7 +171,7 @@ void sv_injection_catch_up(struct sv_engine *engine)
 			continue;
 		if (now < fault->start) {
 			next = SV_MIN(next, fault->start - now);
-		} else if (!fault->strikes && strike_event(engine, rule)) {
+		} else if (!fault->strikes && strike_event(engine, fault)) {
 			fault->strikes++;
 			fault->start = now;
 		}

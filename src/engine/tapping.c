@@ -61,8 +61,13 @@ static void update_hooks(struct sv_engine *engine)
 
 bool sv_tapping_add_faults(struct sv_engine *engine, const char *text, struct sv_rule_error *error)
 {
-	if (!sv_faults_add(&engine->tap.faults, text, sv_now(), error))
+	struct sv_faults *faults = &engine->tap.faults;
+	unsigned int first = faults->count;
+
+	if (!sv_faults_add(faults, text, sv_now(), error))
 		return false;
+	for (unsigned int i = first; i < faults->count; i++)
+		faults->list[i].late = engine->device.qps.count;
 	update_hooks(engine);
 	sv_injection_catch_up(engine);
 	return true;

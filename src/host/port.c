@@ -221,6 +221,16 @@ static bool read_netdev(struct sv_port *port, const struct sv_config *config,
 	return found || refuse_netdev(port->netdev, list, reason);
 }
 
+/* Every port has a link-local GID. libfabric offers no connections on a port with only lo's. */
+static void add_default_gid(struct addresses *addresses, __be64 guid)
+{
+	union ibv_gid gid = { .raw = { 0xfe, 0x80 } };
+
+	gid.global.interface_id = guid;
+	if (rank_of(&addresses->gids[addresses->count - 1]) != RANK_LINK_LOCAL)
+		add(addresses, &gid);
+}
+
 static bool shape(struct sv_port *port, const struct sv_config *config, const struct ifaddrs *list,
 		  struct sv_reason *reason)
 {
@@ -248,9 +258,11 @@ static bool shape(struct sv_port *port, const struct sv_config *config, const st
 		add(&addresses, &localhost);
 		add_all(&addresses, list, NULL, RANK_COUNT);
 	}
-	update_table(port, &addresses, config->port.gid_tbl_len);
 	if (!port->guid)
 		port->guid = guid_of_address(&addresses.gids[0]);
+	if (!config->network)
+		add_default_gid(&addresses, port->guid);
+	update_table(port, &addresses, config->port.gid_tbl_len);
 	return true;
 }
 

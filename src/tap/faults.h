@@ -13,6 +13,7 @@ struct sv_fault {
 	struct sv_rule rule;
 	uint64_t start; /* When it comes into force. */
 	uint64_t strikes;
+	bool late; /* Added to a process that already had QPs. */
 };
 
 struct sv_faults {

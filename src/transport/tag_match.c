@@ -72,7 +72,8 @@ SV_COLD void sv_rendezvous_continue(struct sv_qp *qp, const struct sv_send_wqe *
 		return;
 	memcpy(&header, wqe->sge + SV_MAX_TM_SGE, sizeof(header));
 
-	struct sv_cqe *cqe = begin_tagged(qp, wqe->wr_id, &header.tmh, wqe->length);
+	/* As on Mellanox NICs, only the match tells the tag. */
+	struct sv_cqe *cqe = begin_tagged(qp, wqe->wr_id, &(struct ibv_tmh){ 0 }, wqe->length);
 
 	if (!cqe)
 		return;

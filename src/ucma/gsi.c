@@ -2,6 +2,8 @@
 
 #include <infiniband/ib.h>
 
+#include "ucma/early.h"
+
 #define PASSIVE_FAMILY "cm/passive"
 #define REPLY_HOP_LIMIT 64
 
@@ -119,16 +121,14 @@ static struct sv_cm_path path_back(const struct sv_ucma *ucma, const struct sv_i
 	return make_path(ucma, &route, sv_cm_slot_of(mad->local_id));
 }
 
-static bool forward(struct sv_ucma *ucma, uint8_t slot, const struct sv_incoming *incoming,
-		    const uint8_t *datagram)
+static bool forward(struct sv_ucma *ucma, uint8_t slot, const struct sv_incoming *incoming)
 {
 	return slot && slot < SV_SLOT_LIMIT && slot != ucma->device->slot &&
-	       sv_engine_send(ucma->engine, slot, incoming->route, &incoming->packet, datagram);
+	       sv_engine_send(ucma->engine, slot, incoming->route, &incoming->packet, incoming->payload);
 }
 
 /* A request that is called off before its REP names neither our id nor its service. */
-static void forward_to_all(struct sv_ucma *ucma, const struct sv_incoming *incoming,
-			   const uint8_t *datagram)
+static void forward_to_all(struct sv_ucma *ucma, const struct sv_incoming *incoming)
 {
 	struct sv_slot_set passive;
 
@@ -136,29 +136,81 @@ static void forward_to_all(struct sv_ucma *ucma, const struct sv_incoming *incom
 		return;
 	for (unsigned int slot = 1; slot < SV_SLOT_LIMIT; slot++)
 		if (passive.has[slot])
-			forward(ucma, (uint8_t)slot, incoming, datagram);
+			forward(ucma, (uint8_t)slot, incoming);
 }
 
-/* Any process of the address may read a datagram from the network. True if another has it now. */
-static bool pass_to_owner(struct sv_ucma *ucma, const struct sv_incoming *incoming,
-			  const uint8_t *datagram, const struct sv_cm_path *path,
-			  const struct sv_mad *mad)
+/* A request of our own that found no listener at first. False if it has been called off since. */
+static bool redirect(struct sv_ucma *ucma, const struct sv_mad *request, uint8_t slot)
+{
+	struct sv_connection *connection = sv_table_find(&ucma->cm.connections, request->local_id);
+
+	if (!connection || connection->state != SV_CM_REQ_SENT)
+		return false;
+	if (slot) {
+		connection->path.slot = slot;
+		sv_gsi_watch(ucma, &connection->path);
+	}
+	return true;
+}
+
+static void release_request(struct sv_ucma *ucma, const struct sv_incoming *incoming)
+{
+	struct sv_address source;
+	struct sv_address destination;
+	struct sv_mad mad;
+
+	if (!sv_mad_decode(&mad, incoming->payload, SV_MAD_SIZE))
+		return;
+
+	const struct sv_cm_path path = path_back(ucma, incoming, &mad);
+
+	sv_gsi_addresses(&mad, &path.route, &source, &destination);
+
+	uint8_t slot = sv_ports_find_listener(&ucma->ports, &destination);
+
+	if (incoming->slot == ucma->device->slot && !redirect(ucma, &mad, slot))
+		return;
+	if (!forward(ucma, slot, incoming))
+		sv_cm_receive(&ucma->cm, &path, &mad);
+}
+
+static bool pass_request(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+			 const struct sv_cm_path *path, const struct sv_mad *request)
 {
 	struct sv_address source;
 	struct sv_address destination;
 
-	if (sv_cm_knows(&ucma->cm, path, mad))
+	sv_gsi_addresses(request, &path->route, &source, &destination);
+
+	uint8_t slot = sv_ports_find_listener(&ucma->ports, &destination);
+
+	if (slot == ucma->device->slot)
 		return false;
-	if (sv_mad_is_request(mad)) {
-		sv_gsi_addresses(mad, &path->route, &source, &destination);
-		return forward(ucma, sv_ports_find_listener(&ucma->ports, &destination), incoming,
-			       datagram);
-	}
-	if (mad->kind == SV_MAD_REJ && !mad->remote_id) {
-		forward_to_all(ucma, incoming, datagram);
+	if (!slot)
+		return sv_early_hold(ucma, incoming, &destination, release_request);
+	release_request(ucma, incoming);
+	return true;
+}
+
+/*
+ * Any process of the address may read a datagram from the network, and we get our own request if
+ * nobody listened for it. True if it has been dealt with.
+ */
+static bool pass_to_owner(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+			  const struct sv_cm_path *path, const struct sv_mad *mad)
+{
+	bool from_network = !incoming->slot;
+
+	if ((!from_network && incoming->slot != ucma->device->slot) ||
+	    sv_cm_knows(&ucma->cm, path, mad))
+		return false;
+	if (sv_mad_is_request(mad))
+		return pass_request(ucma, incoming, path, mad);
+	if (from_network && mad->kind == SV_MAD_REJ && !mad->remote_id) {
+		forward_to_all(ucma, incoming);
 		return true;
 	}
-	return forward(ucma, sv_cm_slot_of(mad->remote_id), incoming, datagram);
+	return from_network && forward(ucma, sv_cm_slot_of(mad->remote_id), incoming);
 }
 
 static void drop_malformed(struct sv_ucma *ucma, const struct sv_incoming *incoming)
@@ -199,9 +251,11 @@ void sv_gsi_receive(struct sv_ucma *ucma, const struct sv_incoming *incoming)
 	}
 
 	const struct sv_cm_path path = path_back(ucma, incoming, &mad);
+	struct sv_incoming copy = *incoming;
 
+	copy.payload = datagram;
 	if (!(path.route.flags & SV_ROUTE_LOCAL) && !ucma->device->config.network)
 		drop_foreign(ucma, &path, &mad);
-	else if (incoming->slot || !pass_to_owner(ucma, incoming, datagram, &path, &mad))
+	else if (!pass_to_owner(ucma, &copy, &path, &mad))
 		sv_cm_receive(&ucma->cm, &path, &mad);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ucma/channel.h"
+#include "ucma/early.h"
 #include "ucma/gsi.h"
 #include "ucma/id.h"
 #include "ucma/incoming.h"
@@ -40,6 +41,7 @@ static void forked(struct sv_engine_client *client)
 
 	/* The connections and the channels' sockets are still the parent's, so nothing is sent. */
 	sv_cm_destroy(&ucma->cm);
+	sv_early_drop_all(ucma);
 	sv_table_for_each(id, &ucma->ids, struct sv_ucma_id)
 		id->connection = NULL;
 	sv_table_for_each(channel, &ucma->channels, struct sv_ucma_channel) {
@@ -99,6 +101,7 @@ int sv_ucma_attach(struct sv_engine *engine)
 	ucma->device = device;
 	ucma->log = &device->log;
 	sv_list_init(&ucma->listeners);
+	sv_list_init(&ucma->early);
 	sv_ports_init(&ucma->ports, &engine->registry, sv_random_next(&device->random));
 	init_cm(ucma);
 	engine->client = &ucma->client;

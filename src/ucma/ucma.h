@@ -20,6 +20,8 @@ struct sv_ucma {
 	struct sv_table ids;	     /* struct sv_ucma_id, by handle. */
 	struct sv_table memberships; /* struct sv_membership, by handle. */
 	struct sv_list listeners;
+	struct sv_list early; /* Requests that wait for a listener. */
+	uint32_t early_count;
 	uint32_t last_channel;
 	uint32_t first_free_id; /* No handle below it is free. */
 	uint32_t last_membership;

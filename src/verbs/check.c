@@ -64,17 +64,20 @@ static bool shares_counted_srq(const struct sv_qp *qp)
 	return false;
 }
 
-/* Unsignaled sends count too, since an error flushes each of them with a completion. */
+/*
+ * Unsignaled sends count too, since an error flushes each of them with a completion. A program
+ * sizes its CQ by the depths that it asks for, and seldom uses what rounding adds to them.
+ */
 static uint64_t demand_of(const struct sv_qp *qp, const struct sv_cq *cq)
 {
-	uint64_t sends = qp->send_cq == cq ? qp->attr.cap.max_send_wr : 0;
+	uint64_t sends = qp->send_cq == cq ? qp->asked_sends : 0;
 
 	if (qp->recv_cq != cq)
 		return sends;
 	if (qp->srq)
-		return sends + (qp->srq->cq || shares_counted_srq(qp) ? 0 : qp->srq->queue.max_wr);
+		return sends + (qp->srq->cq || shares_counted_srq(qp) ? 0 : qp->srq->asked_receives);
 	/* A QP that never receives is often given one entry, since some NICs refuse none. */
-	return sends + (sends && qp->rq.max_wr == 1 ? 0 : qp->rq.max_wr);
+	return sends + (sends && qp->asked_receives == 1 ? 0 : qp->asked_receives);
 }
 
 void sv_check_cq_size(struct sv_cq *cq)
@@ -86,7 +89,7 @@ void sv_check_cq_size(struct sv_cq *cq)
 	for_each_object(qp, cq->object.file, struct sv_qp, SV_OBJECT_QP) demand +=
 		demand_of(qp, cq);
 	for_each_object(srq, cq->object.file, struct sv_srq, SV_OBJECT_SRQ) demand +=
-		srq->cq == cq ? srq->queue.max_wr : 0;
+		srq->cq == cq ? srq->asked_receives : 0;
 	if (demand <= cq->capacity)
 		return;
 	cq->found_small = true;

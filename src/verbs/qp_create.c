@@ -269,6 +269,8 @@ static int create_shared(struct ibv_context *context, const struct ibv_qp_init_a
 
 	if (error)
 		return error;
+	/* The QP has no PD, but librdmacm takes an id's PD back from here. */
+	handle->ibv.pd = attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL;
 	return finish(handle, sv_shared_qp_create(sv_context_of(context)->engine, handle), view);
 }
 
@@ -291,6 +293,8 @@ int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 	attach(qp, &needed);
 	qp->ibv.pd = attr->pd;
 	qp->signal_all = attr->sq_sig_all;
+	qp->asked_sends = attr->cap.max_send_wr;
+	qp->asked_receives = has_own_receives(attr) ? attr->cap.max_recv_wr : 0;
 	qp->attr.cap = capacity_for(&engine->device, attr);
 	error = allocate_queues(qp);
 	if (!error && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))

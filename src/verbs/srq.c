@@ -109,6 +109,7 @@ static int set_depth(struct sv_srq *srq, uint32_t max_wr)
 		const struct sv_recv_queue old = *queue;
 		const struct sv_buffer old_buffer = srq->buffer;
 
+		srq->asked_receives = max_wr;
 		queue->wqes = buffer.memory;
 		queue->mask = size - 1;
 		queue->max_wr = SV_MIN(size, (uint32_t)device->config.device.orig_attr.max_srq_wr);

@@ -161,10 +161,15 @@ static struct footprint measure_footprint(void)
 	return footprint;
 }
 
-/* What remains may be a link each way to each living process, but nothing for each dead one. */
+/*
+ * What remains may be a link each way to each living process, but nothing for each dead one. UDP
+ * keeps a socket for each of the 64 slots that it has sent to.
+ */
 static void expect_no_leak(const struct footprint *before)
 {
-	eventually(measure_footprint().descriptors <= before->descriptors + 2 * PROCESSES);
+	size_t kept = 2 * PROCESSES + (over_shared_memory() ? 0 : 64);
+
+	eventually(measure_footprint().descriptors <= before->descriptors + kept);
 	eventually(measure_footprint().mappings <= before->mappings + 4 * PROCESSES);
 	assert_in_range(measure_footprint().heap, 0, before->heap + (1 << 20));
 }

@@ -138,7 +138,8 @@ class Addresses(CommandTest):
 
     def test_localhost_is_first_even_with_lo_down(self):
         output = self.succeeded(self.in_namespaces(f"$SOFTVERBS run bash -c '{GIDS}'"))
-        self.assertEqual(addresses(output), ["127.0.0.1"])
+        localhost, default = addresses(output)
+        self.assertEqual((localhost, default[:6]), ("127.0.0.1", "fe80::"))
 
     def test_by_default_every_address_is_a_gid(self):
         found = addresses(self.on_host(f"$SOFTVERBS run bash -c '{GIDS}'"))

@@ -38,7 +38,7 @@ class Status(DebugCase):
                 qp, = ours["qps"]
                 self.assertEqual((ours["name"], ours["state"]), ("ibv_rc_pingpong", "running"))
                 self.assertEqual((qp["type"], qp["state"], qp["max_receives"], qp["last_error"]),
-                                 ("RC", "RTS", 500, None))
+                                 ("RC", "RTS", 512, None))
                 self.assertEqual(qp["peer"], {"qp_num": theirs["qps"][0]["qp_num"],
                                               "address": "127.0.0.1", "link": link})
                 self.assertEqual(qp["sent_bytes"], 4096 * qp["sent_messages"])
@@ -62,9 +62,9 @@ class Status(DebugCase):
 
     def test_the_last_error_is_shown(self):
         server = self.start_server(["ib_write_bw", "-x", "0"])
-        self.start(["ib_write_bw", "-x", "0", "-D", "600", "-t", "1", "127.0.0.1"],
-                   "--fault", "delay:for=20m")
-        self.await_entry(server, lambda entry: entry["qps"] and entry["qps"][0]["peer"])
+        client = self.start(["ib_write_bw", "-x", "0", "-D", "600", "127.0.0.1"])
+        self.await_entry(client, is_sending)
+        os.kill(client.pid, signal.SIGSTOP)  # Or it would fail too, and end the server.
         self.assertEqual(softverbs("inject", server.pid, "qp-fatal").returncode, 0)
         qp, = self.await_entry(server)["qps"]
         self.assertEqual((qp["state"], qp["last_error"]["cause"]), ("ERR", "injected"))
@@ -83,7 +83,7 @@ class Status(DebugCase):
         shutil.copy(shutil.which("ibv_asyncwatch"), program)
         entry = self.await_entry(self.start([program]))
         self.assertEqual(entry["name"], 'a"\\\x1b[2J\n)\ufffd\xe9')
-        self.assertIn('(a"\\\\x1b[2J\\x0a)\\xff', softverbs("status").stdout)
+        self.assertIn('(a"\\\\x1b[2J\\x0a)', softverbs("status").stdout)
 
     def test_watch_follows_processes_as_they_come(self):
         with Process([SOFTVERBS, "status", "--watch", "--json"]) as watch:

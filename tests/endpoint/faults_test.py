@@ -24,9 +24,7 @@ REPORTED = '''
     rdma_resolve_addr rdma_resolve_route rdma_create_qp rdma_connect rdma_accept rdma_get_cm_event
 '''.split()
 # Closing has a way around some of these, and librdmacm makes others of its own accord.
-SOMETIMES_REPORTED = '''
-    ibv_query_device ibv_query_port ibv_alloc_pd ibv_modify_qp ibv_post_send
-'''.split()
+SOMETIMES_REPORTED = ['ibv_query_port', 'ibv_alloc_pd', 'ibv_modify_qp', 'ibv_post_send']
 NEVER_REPORTED = ['rdma_disconnect']
 # What the device refuses to release may stay.
 RELEASES = '''
@@ -53,12 +51,12 @@ class Faults(unittest.TestCase):
         first_log = result.stderr.partition('second round')[0]
         return ': fails with ENOMEM' in first_log, rounds, int(descriptors)
 
-    def sweep(self, call, limits=JUST_ENOUGH):
+    def sweep(self, call, limits=JUST_ENOUGH, start=1):
         """Yields the first round's result for each of that round's calls."""
-        for nth in itertools.count(1):
+        for nth in itertools.count(start):
             struck, (first, second), descriptors = self.play(call, nth, limits)
             if not struck:
-                self.assertGreater(nth, 1, f'{call} is never called')
+                self.assertGreater(nth, start, f'{call} is never called')
                 return
             self.assertEqual(second, 'ok', f'{call} {nth}: {first}')
             if call not in RELEASES:
@@ -82,6 +80,8 @@ class Faults(unittest.TestCase):
     def test_failures_with_a_way_around_leak_nothing(self):
         for call in SOMETIMES_REPORTED:
             self.assertTrue(set(self.sweep(call)) - {'ok'}, call)
+        # The first is librdmacm's, which then does without the device for good.
+        self.assertTrue(set(self.sweep('ibv_query_device', start=2)) - {'ok'})
         for call in NEVER_REPORTED:
             self.assertEqual(set(self.sweep(call)), {'ok'}, call)
 

@@ -94,7 +94,8 @@ static void run_event_loop(struct round *round)
 		if (poll(fds, COUNT_OF(fds), PATIENCE_MS) <= 0)
 			errx(1, "nothing happened");
 		for (int side = SERVER; side <= CLIENT; side++) {
-			if (fds[side].revents && sve_poll(round->groups[side], &event, 1, 0) == 1)
+			while (fds[side].revents && !round->failure[0] &&
+			       sve_poll(round->groups[side], &event, 1, 0) == 1)
 				on_event(round, side, &event);
 		}
 	}

@@ -106,6 +106,8 @@ static void visitors_that_are_killed_disturb_nobody(int rank)
 		else
 			done = peer_receive_value(1);
 	}
+	if (rank == 1)
+		peer_receive_value(3);
 	assert_int_equal(counter("udp_forwarded_pkts"), 0);
 }
 

@@ -127,8 +127,9 @@ static unsigned int finish_round(struct flow *flow)
 
 static void part_for_a_second(void)
 {
-	/* One command, so that a busy machine stretches the partition as little as it can. */
-	shell("ip route add blackhole 10.88.0.2/32; sleep 1; ip route del blackhole 10.88.0.2/32");
+	/* It ends in the background, so that our next requests run into it. */
+	shell("ip route add blackhole 10.88.0.2/32; "
+	      "(sleep 1; ip route del blackhole 10.88.0.2/32) &");
 }
 
 static void request(struct flow *flow, const struct plan *plan)

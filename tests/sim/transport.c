@@ -429,7 +429,8 @@ static void run_world(struct world *world)
 		next = SV_MIN(next, sv_timers_deadline(&world->flights));
 		if (next == SV_NEVER)
 			return;
-		world->now = SV_MAX(world->now, next + pick(world, 8));
+		next += pick(world, 8);
+		world->now = SV_MAX(world->now, next);
 		assert_true(world->now < TIME_LIMIT);
 		sv_timers_expire(&world->flights, world->now);
 		sv_timers_expire(&world->sides[0].device.timers, world->now);

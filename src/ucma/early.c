@@ -1,0 +1,84 @@
+#include "ucma/early.h"
+
+#include <stdlib.h>
+
+/* Shorter than a requester's first retry, so a request is never held twice. */
+#define PATIENCE (200 * SV_MILLISECOND)
+#define FIRST_PAUSE (500 * SV_MICROSECOND)
+
+enum {
+	MAX_HELD = 256
+};
+
+struct early_request {
+	struct sv_list node;
+	struct sv_ucma *ucma;
+	struct sv_timer timer;
+	uint64_t waited;
+	struct sv_address destination;
+	struct sv_incoming incoming;
+	struct sv_route route;
+	uint8_t datagram[SV_MAD_SIZE];
+	void (*release)(struct sv_ucma *ucma, const struct sv_incoming *incoming);
+};
+
+static void drop(struct early_request *request)
+{
+	sv_timer_stop(&request->ucma->device->timers, &request->timer);
+	sv_list_remove(&request->node);
+	request->ucma->early_count--;
+	free(request);
+}
+
+static void wait_longer(struct early_request *request)
+{
+	uint64_t pause = SV_MIN(FIRST_PAUSE + request->waited / 2, PATIENCE - request->waited);
+
+	request->waited += pause;
+	sv_timer_start(&request->ucma->device->timers, &request->timer, pause);
+}
+
+static void look_again(struct sv_timer *timer)
+{
+	struct early_request *request = sv_container_of(timer, struct early_request, timer);
+
+	if (request->waited < PATIENCE &&
+	    !sv_ports_find_listener(&request->ucma->ports, &request->destination)) {
+		wait_longer(request);
+		return;
+	}
+	request->release(request->ucma, &request->incoming);
+	drop(request);
+}
+
+bool sv_early_hold(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+		   const struct sv_address *destination,
+		   void (*release)(struct sv_ucma *ucma, const struct sv_incoming *incoming))
+{
+	struct early_request *request =
+		ucma->early_count < MAX_HELD ? malloc(sizeof(*request)) : NULL;
+
+	if (!request)
+		return false;
+	*request = (struct early_request){
+		.ucma = ucma,
+		.destination = *destination,
+		.incoming = *incoming,
+		.route = *incoming->route,
+		.release = release,
+	};
+	memcpy(request->datagram, incoming->payload, SV_MAD_SIZE);
+	request->incoming.route = &request->route;
+	request->incoming.payload = request->datagram;
+	sv_timer_init(&request->timer, look_again);
+	sv_list_append(&ucma->early, &request->node);
+	ucma->early_count++;
+	wait_longer(request);
+	return true;
+}
+
+void sv_early_drop_all(struct sv_ucma *ucma)
+{
+	sv_list_for_each_safe(request, &ucma->early, struct early_request, node)
+		drop(request);
+}

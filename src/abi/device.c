@@ -25,8 +25,9 @@ SV_COLD int sv_refuse_null(const char *verb)
 	struct sv_engine *engine = sv_instance();
 
 	if (engine)
-		SV_CALL_ON(engine, verb,
-			   sv_refuse(&engine->device.log, SV_CAUSE_BAD_OBJECT, "its object is NULL"));
+		SV_CALL_ON(
+			engine, verb,
+			sv_refuse(&engine->device.log, SV_CAUSE_BAD_OBJECT, "its object is NULL"));
 	return errno = EINVAL;
 }
 

@@ -161,7 +161,8 @@ static bool read_bit(struct device *device, const char *name)
 static void read_unnamed_bits(struct device *device, const char *number)
 {
 	if (device->previous)
-		device->entries[device->previous - sv_attributes].bits |= strtoull(number, NULL, 16);
+		device->entries[device->previous - sv_attributes].bits |=
+			strtoull(number, NULL, 16);
 }
 
 /* A line without a colon is a bit's name, a phrase, or something that is not ours. */

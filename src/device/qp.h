@@ -153,7 +153,7 @@ struct sv_qp {
 	struct sv_flow *flow;		  /* The tap's, or NULL. */
 	struct sv_send_watch *send_watch; /* The misuse checker's, or NULL. */
 	uint32_t ordinal;		  /* 1 for the first QP that the process created. */
-	uint32_t asked_sends; /* The depths before they were rounded up. */
+	uint32_t asked_sends;		  /* The depths before they were rounded up. */
 	uint32_t asked_receives;
 	uint32_t events_read;
 	uint32_t attachments;

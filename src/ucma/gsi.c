@@ -124,7 +124,8 @@ static struct sv_cm_path path_back(const struct sv_ucma *ucma, const struct sv_i
 static bool forward(struct sv_ucma *ucma, uint8_t slot, const struct sv_incoming *incoming)
 {
 	return slot && slot < SV_SLOT_LIMIT && slot != ucma->device->slot &&
-	       sv_engine_send(ucma->engine, slot, incoming->route, &incoming->packet, incoming->payload);
+	       sv_engine_send(ucma->engine, slot, incoming->route, &incoming->packet,
+			      incoming->payload);
 }
 
 /* A request that is called off before its REP names neither our id nor its service. */

@@ -58,9 +58,9 @@ void sv_check_report(const struct sv_object *object, enum sv_cause cause, const 
 /* Whether an earlier QP has brought this one's SRQ to the same CQ. */
 static bool shares_counted_srq(const struct sv_qp *qp)
 {
-	for_each_object(other, qp->object.file, struct sv_qp,
-			SV_OBJECT_QP) if (other->srq == qp->srq &&
-					  other->recv_cq == qp->recv_cq) return other != qp;
+	for_each_object(other, qp->object.file, struct sv_qp, SV_OBJECT_QP)
+		if (other->srq == qp->srq && other->recv_cq == qp->recv_cq)
+			return other != qp;
 	return false;
 }
 
@@ -75,7 +75,8 @@ static uint64_t demand_of(const struct sv_qp *qp, const struct sv_cq *cq)
 	if (qp->recv_cq != cq)
 		return sends;
 	if (qp->srq)
-		return sends + (qp->srq->cq || shares_counted_srq(qp) ? 0 : qp->srq->asked_receives);
+		return sends +
+		       (qp->srq->cq || shares_counted_srq(qp) ? 0 : qp->srq->asked_receives);
 	/* A QP that never receives is often given one entry, since some NICs refuse none. */
 	return sends + (sends && qp->asked_receives == 1 ? 0 : qp->asked_receives);
 }
@@ -86,10 +87,10 @@ void sv_check_cq_size(struct sv_cq *cq)
 
 	if (!cq || cq->ignore_overrun || cq->found_small)
 		return;
-	for_each_object(qp, cq->object.file, struct sv_qp, SV_OBJECT_QP) demand +=
-		demand_of(qp, cq);
-	for_each_object(srq, cq->object.file, struct sv_srq, SV_OBJECT_SRQ) demand +=
-		srq->cq == cq ? srq->asked_receives : 0;
+	for_each_object(qp, cq->object.file, struct sv_qp, SV_OBJECT_QP)
+		demand += demand_of(qp, cq);
+	for_each_object(srq, cq->object.file, struct sv_srq, SV_OBJECT_SRQ)
+		demand += srq->cq == cq ? srq->asked_receives : 0;
 	if (demand <= cq->capacity)
 		return;
 	cq->found_small = true;
@@ -152,9 +153,9 @@ static bool check_requests(const struct sv_mr *mr, const struct sv_qp *qp)
 void sv_check_deregistration(const struct sv_mr *mr)
 {
 	check_mapping(mr);
-	for_each_object(qp, mr->object.file, struct sv_qp,
-			SV_OBJECT_QP) if (qp->domain == mr->key.domain && !qp->inherited &&
-					  check_requests(mr, qp)) return;
+	for_each_object(qp, mr->object.file, struct sv_qp, SV_OBJECT_QP)
+		if (qp->domain == mr->key.domain && !qp->inherited && check_requests(mr, qp))
+			return;
 }
 
 static void check_events(const struct sv_object *object, uint32_t number, uint32_t read,
@@ -174,13 +175,13 @@ static void check_events(const struct sv_object *object, uint32_t number, uint32
 
 static void check_all_events(const struct sv_file *file)
 {
-	for_each_object(qp, file, struct sv_qp, SV_OBJECT_QP) check_events(
-		&qp->object, qp->number, qp->events_read, qp->ibv.events_completed, "asynchronous");
+	for_each_object(qp, file, struct sv_qp, SV_OBJECT_QP)
+		check_events(&qp->object, qp->number, qp->events_read, qp->ibv.events_completed,
+			     "asynchronous");
 	for_each_object(srq, file, struct sv_srq, SV_OBJECT_SRQ)
 		check_events(&srq->object, srq->object.handle, srq->events_read,
 			     srq->ibv.events_completed, "asynchronous");
-	for_each_object(cq, file, struct sv_cq, SV_OBJECT_CQ)
-	{
+	for_each_object(cq, file, struct sv_cq, SV_OBJECT_CQ) {
 		check_events(&cq->object, cq->object.handle, cq->completion_events_read,
 			     cq->ibv.comp_events_completed, "completion");
 		check_events(&cq->object, cq->object.handle, cq->async_events_read,
@@ -221,7 +222,8 @@ static void check_all_mappings(const struct sv_file *file)
 {
 	if (file->device->checker->forked)
 		return;
-	for_each_object(mr, file, struct sv_mr, SV_OBJECT_MR) check_mapping(mr);
+	for_each_object(mr, file, struct sv_mr, SV_OBJECT_MR)
+		check_mapping(mr);
 }
 
 void sv_check_close(const struct sv_file *file)

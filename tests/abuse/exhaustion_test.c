@@ -48,7 +48,7 @@ static void release_descriptors(struct hoard *hoard, int count)
 		take_all_descriptors(hoard);                  \
 		while (!((result) = (creation))) {            \
 			expect_errno(errno, EMFILE);          \
-			expect_log("%s", strerror(EMFILE));              \
+			expect_log("%s", strerror(EMFILE));   \
 			assert_true((hoard)->count > 0);      \
 			release_descriptors(hoard, 1);        \
 		}                                             \

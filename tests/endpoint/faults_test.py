@@ -20,11 +20,14 @@ JUST_ENOUGH = ['max_pd=3', 'max_qp=3', 'max_cq=3', 'max_srq=1', 'max_mr=3']
 REPORTED = '''
     ibv_create_comp_channel ibv_create_cq ibv_create_srq ibv_create_qp ibv_create_ah ibv_reg_mr
     ibv_query_qp ibv_query_gid_ex ibv_post_recv ibv_post_srq_recv ibv_poll_cq ibv_req_notify_cq
-    ibv_get_cq_event rdma_create_event_channel rdma_create_id rdma_bind_addr rdma_listen
-    rdma_resolve_addr rdma_resolve_route rdma_create_qp rdma_connect rdma_accept rdma_get_cm_event
+    ibv_get_cq_event rdma_listen rdma_resolve_addr rdma_resolve_route rdma_create_qp rdma_connect
+    rdma_accept rdma_get_cm_event
 '''.split()
 # Closing has a way around some of these, and librdmacm makes others of its own accord.
-SOMETIMES_REPORTED = ['ibv_query_port', 'ibv_alloc_pd', 'ibv_modify_qp', 'ibv_post_send']
+SOMETIMES_REPORTED = '''
+    ibv_query_port ibv_alloc_pd ibv_modify_qp ibv_post_send rdma_create_event_channel
+    rdma_create_id rdma_bind_addr
+'''.split()
 NEVER_REPORTED = ['rdma_disconnect']
 # What the device refuses to release may stay.
 RELEASES = '''

@@ -63,7 +63,8 @@ static void each_step_takes_exactly_its_attributes(void)
 
 	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++) {
 		int required = required_mask(qp->qp_type, attr.qp_state);
-		int optional = optional_mask(qp->qp_type, attr.qp_state) | ignored_mask(qp->qp_type);
+		int optional =
+			optional_mask(qp->qp_type, attr.qp_state) | ignored_mask(qp->qp_type);
 
 		attr.cur_qp_state = qp->state;
 		for (int bit = IBV_QP_CUR_STATE; bit <= LAST_ATTRIBUTE; bit <<= 1)

@@ -141,7 +141,8 @@ static struct ibv_tmh header_for(enum ibv_tmh_op opcode, uint64_t tag)
 				 .tag = htobe64(tag) };
 }
 
-static void post_tagged(const struct side *side, size_t offset, enum ibv_tmh_op opcode, uint64_t tag, uint32_t length)
+static void post_tagged(const struct side *side, size_t offset, enum ibv_tmh_op opcode,
+			uint64_t tag, uint32_t length)
 {
 	struct ibv_tmh header = header_for(opcode, tag);
 
@@ -150,7 +151,8 @@ static void post_tagged(const struct side *side, size_t offset, enum ibv_tmh_op 
 	post_send(side, IBV_WR_SEND, 1, offset, HEADER_SIZE + length);
 }
 
-static void send_tagged(const struct side *side, enum ibv_tmh_op opcode, uint64_t tag, uint32_t length)
+static void send_tagged(const struct side *side, enum ibv_tmh_op opcode, uint64_t tag,
+			uint32_t length)
 {
 	post_tagged(side, 0, opcode, tag, length);
 	expect_success(side->send_cq, 1);

@@ -21,10 +21,12 @@ function(sv_register_test name label)
     PYTHONDONTWRITEBYTECODE=1)
   if(SV_SANITIZE)
     math(EXPR arg_TIMEOUT "${arg_TIMEOUT} * 3")
+    set(tsan halt_on_error=1:die_after_fork=0:allocator_may_return_null=1:atexit_sleep_ms=0)
     list(APPEND environment
       ASAN_OPTIONS=verify_asan_link_order=0:allocator_may_return_null=1
       UBSAN_OPTIONS=print_stacktrace=1
-      TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1)
+      LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/leaks.supp:print_suppressions=0
+      TSAN_OPTIONS=${tsan}:suppressions=${PROJECT_SOURCE_DIR}/tests/support/races.supp)
   endif()
   add_test(NAME ${name} COMMAND ${ARGN} ${arg_ARGS})
   set_tests_properties(${name} PROPERTIES

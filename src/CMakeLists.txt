@@ -44,9 +44,13 @@ if(NOT SV_SANITIZE)
   target_link_options(sv_library PRIVATE LINKER:-z,defs)
 endif()
 set_target_properties(sv_library PROPERTIES SUFFIX .so.1 LINK_DEPENDS "${version_script}")
-# The hooks define the very functions that these macros would rename or wrap.
-set_source_files_properties(${hook_sources} PROPERTIES
-  COMPILE_OPTIONS "-U_FORTIFY_SOURCE;-U_FILE_OFFSET_BITS;-U_TIME_BITS")
+# The hooks define the very functions that these macros would rename or wrap, and pass a NULL on to
+# libc whatever its headers say.
+set_source_files_properties(${hook_sources} PROPERTIES COMPILE_OPTIONS
+  "-U_FORTIFY_SOURCE;-U_FILE_OFFSET_BITS;-U_TIME_BITS;-fno-sanitize=nonnull-attribute")
+# The guard exists to catch bad addresses.
+set_source_files_properties(base/guard.c PROPERTIES
+  COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute)
 
 # libibverbs.so: empty, and depending on the library, so that dlopen("libibverbs.so") finds it.
 add_library(sv_alias SHARED ${empty_source})

@@ -107,8 +107,13 @@ static void set_pd(struct sv_mr *mr, struct sv_pd *pd)
 	pd->object.users++;
 }
 
-static void fill_view(struct ibv_mr *view, struct ibv_pd *pd_view, const struct sv_mr *mr)
+/* NULL if memory is short. */
+static struct ibv_mr *make_mr_view(struct ibv_pd *pd_view, const struct sv_mr *mr)
 {
+	struct ibv_mr *view = malloc(sizeof(*view));
+
+	if (!view)
+		return NULL;
 	*view = (struct ibv_mr){
 		.context = pd_view->context,
 		.pd = pd_view,
@@ -117,6 +122,7 @@ static void fill_view(struct ibv_mr *view, struct ibv_pd *pd_view, const struct 
 		.lkey = mr->key.value,
 		.rkey = mr->key.kind == SV_KEY_NULL_REGION ? UINT32_MAX : mr->key.value,
 	};
+	return view;
 }
 
 static int create(struct ibv_pd *pd_view, struct sv_region region, enum sv_key_kind kind,
@@ -131,12 +137,9 @@ static int create(struct ibv_pd *pd_view, struct sv_region region, enum sv_key_k
 	    (error = sv_new_mr(pd_view->context, &mr)))
 		return error;
 
-	struct ibv_mr *made = malloc(sizeof(*made));
-
-	if (!made || sv_key_publish(device, &mr->key)) {
+	if (sv_key_publish(device, &mr->key)) {
 		sv_object_remove(&mr->object);
 		free(mr);
-		free(made);
 		return sv_refuse_errno(&device->log, ENOMEM, "allocate the region");
 	}
 	mr->key.kind = kind;
@@ -145,9 +148,12 @@ static int create(struct ibv_pd *pd_view, struct sv_region region, enum sv_key_k
 		dm->object.users++;
 	set_pd(mr, pd);
 	set_region(&mr->key, region);
-	fill_view(made, pd_view, mr);
-	made->addr = dm ? NULL : region.address;
-	*view = made;
+	*view = make_mr_view(pd_view, mr);
+	if (!*view) {
+		sv_mr_release(&mr->object);
+		return sv_refuse_errno(&device->log, ENOMEM, "allocate the region");
+	}
+	(*view)->addr = dm ? NULL : region.address;
 	return 0;
 }
 
@@ -201,11 +207,8 @@ int sv_import_mr(struct ibv_pd *pd_view, uint32_t handle, struct ibv_mr **view)
 	if (mr->key.domain != pd->domain)
 		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
 				 "MR %u belongs to another PD", handle);
-	*view = malloc(sizeof(**view));
-	if (!*view)
-		return sv_refuse_errno(sv_log_of(context), ENOMEM, "allocate the region");
-	fill_view(*view, pd_view, mr);
-	return 0;
+	*view = make_mr_view(pd_view, mr);
+	return *view ? 0 : sv_refuse_errno(sv_log_of(context), ENOMEM, "allocate the region");
 }
 
 static int find_changeable(struct ibv_mr *view, struct sv_mr **mr)

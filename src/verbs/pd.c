@@ -5,7 +5,7 @@
 
 #include "verbs/call.h"
 
-static int make_view(struct ibv_context *context, const struct sv_pd *pd, struct ibv_pd **view)
+static int make_pd_view(struct ibv_context *context, const struct sv_pd *pd, struct ibv_pd **view)
 {
 	*view = malloc(sizeof(**view));
 	if (!*view)
@@ -26,7 +26,7 @@ static int create(struct ibv_context *context, enum sv_object_type type, struct 
 	struct sv_pd *pd = memory;
 
 	pd->domain = pd;
-	error = make_view(context, pd, &pd->view);
+	error = make_pd_view(context, pd, &pd->view);
 	if (error)
 		sv_pd_release(&pd->object);
 	else
@@ -94,7 +94,7 @@ int sv_import_pd(struct ibv_context *context, uint32_t handle, struct ibv_pd **v
 	struct sv_pd *pd;
 	int error = sv_find_pd(context, &(struct ibv_pd){ .handle = handle }, &pd);
 
-	return error ? error : make_view(context, pd->domain, view);
+	return error ? error : make_pd_view(context, pd->domain, view);
 }
 
 void sv_pd_release(struct sv_object *object)

@@ -58,6 +58,8 @@ static void it_needs_no_privilege(int rank)
 
 static void require_namespaces(void)
 {
+	/* A library built with a sanitizer cannot be loaded into the system's programs. */
+	unsetenv("LD_PRELOAD");
 	pid_t child = fork();
 	int status;
 
@@ -76,7 +78,7 @@ static void it_needs_no_dev_shm(int rank)
 	require_namespaces();
 	peer_restart_under((const char *[]){ "unshare", "--mount", "sh", "-c",
 					     "mount -t tmpfs -o ro none /dev/shm && exec \"$@\"",
-					     "sh", "env", "-u", "LD_PRELOAD", command(), "run",
+					     "sh", command(), "run",
 					     "--", NULL });
 	assert_int_equal(access("/dev/shm", W_OK), -1);
 	expect_traffic_works();
@@ -93,7 +95,7 @@ static void the_containers_of_a_pod_find_each_other(int rank)
 	require_namespaces();
 	peer_restart_under((const char *[]){ "unshare", "--mount", "--ipc", "--pid", "--kill-child",
 					     "--mount-proc", "sh", "-c", script,
-					     scenario_directory(), "env", "-u", "LD_PRELOAD",
+					     scenario_directory(),
 					     command(), "run", "--", NULL });
 	assert_int_equal(getpid(), 1);
 	expect_traffic_works();

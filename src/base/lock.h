@@ -18,12 +18,15 @@ struct sv_lock {
 	_Atomic uint32_t held;
 	_Atomic uint32_t waiters;
 	_Atomic uint32_t sleepers;
+	/* What its holder does is a NIC's work, which a program's ThreadSanitizer would not see. */
+	bool hides_accesses;
 };
 
-/* A program built with ThreadSanitizer must be told of the order that this lock gives. */
+/* Defined in a program built with ThreadSanitizer, which must be told of this lock. */
 void __tsan_acquire(void *address) __attribute__((weak, visibility("default"))); /* NOLINT */
-void __tsan_release(void *address) __attribute__((weak, visibility("default"))); /* NOLINT */
 
+void sv_lock_announce_taken(struct sv_lock *lock);
+void sv_lock_announce_release(struct sv_lock *lock);
 /* Waits for the lock until `deadline` (see base/clock.h); false if that passed. */
 bool sv_lock_until(struct sv_lock *lock, uint64_t deadline);
 void sv_lock_wake(struct sv_lock *lock);
@@ -33,7 +36,7 @@ static inline bool sv_lock_try(struct sv_lock *lock)
 	if (atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
 		return false;
 	if (sv_unlikely(__tsan_acquire))
-		__tsan_acquire(lock);
+		sv_lock_announce_taken(lock);
 	return true;
 }
 
@@ -45,8 +48,8 @@ static inline void sv_lock(struct sv_lock *lock)
 
 static inline void sv_unlock(struct sv_lock *lock)
 {
-	if (sv_unlikely(__tsan_release))
-		__tsan_release(lock);
+	if (sv_unlikely(__tsan_acquire))
+		sv_lock_announce_release(lock);
 	atomic_store_explicit(&lock->held, 0, memory_order_release);
 	if (sv_unlikely(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
 		sv_lock_wake(lock);

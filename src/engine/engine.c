@@ -69,6 +69,7 @@ struct sv_engine *sv_engine_create(const struct sv_config *config, struct sv_rea
 		free(engine);
 		return NULL;
 	}
+	engine->lock.hides_accesses = true;
 	engine->device.messenger = &sv_engine_messenger;
 	engine->shm.device = &engine->device;
 	engine->shm.registry = &engine->registry;

@@ -82,6 +82,28 @@ static bool came_by_shared_memory(const struct sv_device *device, const struct s
 	return !device->config.no_shm && sv_port_find_gid(&device->port, &route->sgid) >= 0;
 }
 
+static bool is_fatal_nak(const struct sv_packet *packet)
+{
+	return sv_packet_operation(packet) == SV_OPERATION_ACK &&
+	       packet->syndrome > SV_SYNDROME_SEQUENCE;
+}
+
+/* With --no-shm, a peer on this host has sent its reason ahead of the NAK, by shared memory. */
+static SV_COLD void fetch_explanation(struct sv_engine *engine, uint32_t qp_number)
+{
+	const struct sv_qp *qp = sv_qp_find(&engine->device, qp_number);
+	int saved = errno;
+	int cancel_state;
+
+	if (!qp || !(qp->route.flags & SV_ROUTE_LOCAL) ||
+	    sv_slot_of(qp->attr.dest_qp_num) >= SV_SLOT_LIMIT)
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	sv_shm_catch_up(&engine->shm, sv_slot_of(qp->attr.dest_qp_num));
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved;
+}
+
 static void arrive(struct sv_udp_receiver *receiver, const struct sv_udp_arrival *arrival)
 {
 	struct sv_engine *engine = sv_container_of(receiver, struct sv_network, receiver)->engine;
@@ -94,6 +116,8 @@ static void arrive(struct sv_udp_receiver *receiver, const struct sv_udp_arrival
 		else if (!came_by_shared_memory(&engine->device, incoming->route))
 			sv_engine_deliver(engine, incoming);
 	} else if (sv_likely(slot == engine->device.slot) || !slot) {
+		if (sv_unlikely(is_fatal_nak(&incoming->packet)))
+			fetch_explanation(engine, incoming->packet.dest_qp);
 		sv_engine_deliver(engine, incoming);
 	} else {
 		forward(engine, slot, arrival);

@@ -304,6 +304,18 @@ void sv_shm_close(struct sv_shm *shm)
 	sv_timer_stop(&shm->device->timers, &shm->pause);
 }
 
+void sv_shm_catch_up(struct sv_shm *shm, uint8_t slot)
+{
+	on_listener(&shm->listener);
+	sv_list_for_each_safe(caller, &shm->callers, struct caller, node)
+		on_greeting(&caller->watch);
+
+	struct sv_inbox *inbox = shm->inboxes[slot];
+
+	if (inbox && inbox->open)
+		shm->events->drain(shm, inbox);
+}
+
 static void on_outbox(struct sv_watch *watch)
 {
 	struct sv_outbox *outbox = sv_container_of(watch, struct sv_outbox, watch);
@@ -311,15 +323,7 @@ static void on_outbox(struct sv_watch *watch)
 
 	if (is_alive(watch->fd))
 		return;
-	/* Its last words may be in a ring that we have not even accepted. */
-	on_listener(&shm->listener);
-	sv_list_for_each_safe(caller, &shm->callers, struct caller, node)
-		on_greeting(&caller->watch);
-
-	struct sv_inbox *inbox = shm->inboxes[outbox->slot];
-
-	if (inbox && inbox->open)
-		shm->events->drain(shm, inbox);
+	sv_shm_catch_up(shm, outbox->slot);
 	shm->events->gone(shm, outbox);
 }
 

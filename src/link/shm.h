@@ -72,6 +72,10 @@ int sv_shm_take_slot(struct sv_shm *shm);
 /* The outboxes are the caller's to close. */
 void sv_shm_close(struct sv_shm *shm);
 
+/* Delivers all that a process has written so far, even into a ring that we have not accepted yet.
+ */
+void sv_shm_catch_up(struct sv_shm *shm, uint8_t slot);
+
 /* Returns 0 or an errno: ECONNREFUSED if no process has the slot. */
 int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot);
 void sv_outbox_close(struct sv_outbox *outbox);

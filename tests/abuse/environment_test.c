@@ -78,8 +78,7 @@ static void it_needs_no_dev_shm(int rank)
 	require_namespaces();
 	peer_restart_under((const char *[]){ "unshare", "--mount", "sh", "-c",
 					     "mount -t tmpfs -o ro none /dev/shm && exec \"$@\"",
-					     "sh", command(), "run",
-					     "--", NULL });
+					     "sh", command(), "run", "--", NULL });
 	assert_int_equal(access("/dev/shm", W_OK), -1);
 	expect_traffic_works();
 }
@@ -95,8 +94,7 @@ static void the_containers_of_a_pod_find_each_other(int rank)
 	require_namespaces();
 	peer_restart_under((const char *[]){ "unshare", "--mount", "--ipc", "--pid", "--kill-child",
 					     "--mount-proc", "sh", "-c", script,
-					     scenario_directory(),
-					     command(), "run", "--", NULL });
+					     scenario_directory(), command(), "run", "--", NULL });
 	assert_int_equal(getpid(), 1);
 	expect_traffic_works();
 }

@@ -132,6 +132,13 @@ static void the_commands_from_before_af_ib_work(int rank)
 	assert_int_not_equal(route.node_guid, 0);
 }
 
+/* ASan keeps the addresses above 4 GiB for itself, and objects to any use of them. */
+#ifdef __SANITIZE_ADDRESS__
+#define HIGH_WORDS 1
+#else
+#define HIGH_WORDS 4
+#endif
+
 /* Small numbers, so that handles, families and sizes are often valid and never a real pointer. */
 static void seeded_nonsense_is_refused_or_harmless(int rank)
 {
@@ -148,8 +155,8 @@ static void seeded_nonsense_is_refused_or_harmless(int rank)
 			create_id(fd, round % 1000 ? RDMA_PS_TCP : RDMA_PS_UDP);
 		for (size_t i = 0; i < COUNT_OF(arguments); i++)
 			if (rand_r(&seed) % 2)
-				arguments[i] =
-					(uint64_t)(rand_r(&seed) % 4) << 32 | rand_r(&seed) % 32;
+				arguments[i] = (uint64_t)(rand_r(&seed) % HIGH_WORDS) << 32 |
+					       rand_r(&seed) % 32;
 		if (rand_r(&seed) % 2)
 			arguments[0] = POINTER(response);
 		accepted += !write_command(fd, (uint32_t)rand_r(&seed) % 26, arguments,

@@ -1,6 +1,9 @@
 #include "loopback.h"
 
 #include <infiniband/verbs.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +93,34 @@ static enum ibv_wc_status write_half(struct ibv_qp *qp, struct ibv_mr *mr)
 	return wc.status;
 }
 
+struct watcher {
+	const volatile char *target;
+	atomic_bool has_looked;
+};
+
+/* To ThreadSanitizer the relaxed flag orders nothing, so it would see a race with our copy. */
+static void *watch_target(void *argument)
+{
+	struct watcher *watcher = argument;
+
+	REQUIRE(watcher->target[0] == 0);
+	atomic_store_explicit(&watcher->has_looked, true, memory_order_relaxed);
+	return NULL;
+}
+
+/* Another thread reads the target first, as one that polls on memory would. */
+static void write_watched(struct ibv_qp *qp, struct ibv_mr *mr)
+{
+	struct watcher watcher = { .target = (char *)mr->addr + SIZE };
+	pthread_t thread;
+
+	REQUIRE(pthread_create(&thread, NULL, watch_target, &watcher) == 0);
+	while (!atomic_load_explicit(&watcher.has_looked, memory_order_relaxed))
+		sched_yield();
+	REQUIRE(write_half(qp, mr) == IBV_WC_SUCCESS);
+	REQUIRE(pthread_join(thread, NULL) == 0);
+}
+
 void loopback_write(bool unmap_target)
 {
 	char *source =
@@ -113,7 +144,7 @@ void loopback_write(bool unmap_target)
 			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
 		REQUIRE(write_half(qp, mr) != IBV_WC_SUCCESS);
 	} else {
-		REQUIRE(write_half(qp, mr) == IBV_WC_SUCCESS);
+		write_watched(qp, mr);
 		REQUIRE(memcmp(source, source + SIZE, SIZE) == 0);
 	}
 

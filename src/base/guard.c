@@ -11,6 +11,7 @@
 
 /* Signal dispositions belong to the process, so this state cannot live in a device. */
 static _Thread_local sigjmp_buf *volatile landing __attribute__((tls_model("initial-exec")));
+static _Thread_local bool hidden __attribute__((tls_model("initial-exec")));
 static struct sigaction previous_segv;
 static struct sigaction previous_bus;
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
@@ -28,6 +29,27 @@ static SV_INLINE bool guard_end(void)
 	atomic_signal_fence(memory_order_seq_cst);
 	landing = NULL;
 	return true;
+}
+
+/* ThreadSanitizer defines these. Despite their names, they cover reads too. */
+void AnnotateIgnoreWritesBegin(const char *file, int line)
+	__attribute__((weak, visibility("default")));
+void AnnotateIgnoreWritesEnd(const char *file, int line)
+	__attribute__((weak, visibility("default")));
+
+/* When this library itself is built with the sanitizer, its accesses are what is being checked. */
+#ifdef __SANITIZE_THREAD__
+#define MAY_HIDE false
+#else
+#define MAY_HIDE true
+#endif
+
+void sv_guard_hide_accesses(bool hide)
+{
+	if (!MAY_HIDE || !AnnotateIgnoreWritesBegin)
+		return;
+	hidden = hide;
+	(hide ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
 }
 
 static bool sent_by_a_process(const siginfo_t *info)
@@ -72,6 +94,9 @@ static void on_fault(int number, siginfo_t *info, void *context)
 	landing = NULL;
 	/* SA_NODEFER left the mask alone, unless a sanitizer's wrapper changed it. */
 	pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
+	/* That wrapper also suspends the hiding until the handler returns, which it never does. */
+	if (hidden)
+		sv_guard_hide_accesses(true);
 	siglongjmp(*target, 1);
 }
 

@@ -19,6 +19,9 @@
 /* Installs the handlers, once per process. */
 void sv_guard_install(void);
 
+/* Hides what this thread does from the program's ThreadSanitizer, as DMA is hidden, or stops. */
+void sv_guard_hide_accesses(bool hide);
+
 /* Runs `body`, which must hold no resource that a fault would leak. */
 bool sv_guard_run(void (*body)(void *argument), void *argument);
 

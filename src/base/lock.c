@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/guard.h"
 
 enum {
 	SPINS = 200
@@ -13,35 +14,19 @@ enum {
 /* Bounds the delay from a missed wake-up. */
 #define NAP (200 * SV_MICROSECOND)
 
-#define IF_PRESENT __attribute__((weak, visibility("default")))
-
-void __tsan_release(void *address) IF_PRESENT; /* NOLINT */
-void AnnotateIgnoreWritesBegin(const char *file, int line) IF_PRESENT;
-void AnnotateIgnoreWritesEnd(const char *file, int line) IF_PRESENT;
-
-/* When this library itself is built with the sanitizer, its accesses are what is being checked. */
-static bool hides_accesses(const struct sv_lock *lock)
-{
-#ifdef __SANITIZE_THREAD__
-	(void)lock;
-	return false;
-#else
-	return lock->hides_accesses && AnnotateIgnoreWritesBegin;
-#endif
-}
+void __tsan_release(void *address) __attribute__((weak, visibility("default"))); /* NOLINT */
 
 SV_COLD void sv_lock_announce_taken(struct sv_lock *lock)
 {
 	__tsan_acquire(lock);
-	/* Despite the name, it ignores reads too. */
-	if (hides_accesses(lock))
-		AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+	if (lock->hides_accesses)
+		sv_guard_hide_accesses(true);
 }
 
 SV_COLD void sv_lock_announce_release(struct sv_lock *lock)
 {
-	if (hides_accesses(lock))
-		AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+	if (lock->hides_accesses)
+		sv_guard_hide_accesses(false);
 	__tsan_release(lock);
 }
 

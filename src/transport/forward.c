@@ -172,10 +172,11 @@ static void finish_fetch(struct sv_qp *qp, const struct sv_verdict *verdict, con
 		return;
 	}
 	/* Without the data, the QP's next turn asks again. */
-	if (size && size == SV_MIN(forwarding->fetch.packet.dma_length, SV_XRC_FETCH_SIZE))
+	if (size && size == SV_MIN(forwarding->fetch.packet.dma_length, SV_XRC_FETCH_SIZE)) {
 		forwarding->data = (struct iovec){ malloc(size), size };
-	if (forwarding->data.iov_base)
-		memcpy(forwarding->data.iov_base, data, size);
+		if (forwarding->data.iov_base)
+			memcpy(forwarding->data.iov_base, data, size);
+	}
 	sv_qp_wake(qp);
 }
 

@@ -139,7 +139,8 @@ class Status(DebugCase):
 
 class Probing(DebugCase):
     def test_ucx_and_libfabric_probe_in_silence(self):
-        for command, sign in [(["ucx_info", "-d"], "rc_verbs"), (["fi_info", "-p", "verbs"], "verbs")]:
+        for command, sign in [(["ucx_info", "-d"], "rc_verbs"),
+                              (["fi_info", "-p", "verbs"], "verbs")]:
             output = run([*on_device(), *command])
             self.assertIn(sign, output)
             self.assertNotIn("softverbs:", output)

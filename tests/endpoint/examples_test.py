@@ -54,7 +54,8 @@ class Examples(Case):
         for host in ('[::1]', 'localhost'):
             _, address = self.serve('echo', address=f'{host}:0')
             port = address.rpartition(':')[2]
-            self.assertEqual(self.output(example('echo', '--connect', f'{host}:{port}', 'a')), 'a\n')
+            reply = self.output(example('echo', '--connect', f'{host}:{port}', 'a'))
+            self.assertEqual(reply, 'a\n')
 
     def test_echo_names_what_is_wrong(self):
         self.assert_fails(example('echo'), 2, 'usage')
@@ -112,7 +113,8 @@ class Installed(Case):
 
     def test_the_soname_is_versioned(self):
         self.assertIn('soname: [libsoftverbs-endpoint.so.1]',
-                      self.output(['readelf', '-d', self.library], env=dict(os.environ, LC_ALL='C')))
+                      self.output(['readelf', '-d', self.library],
+                                  env=dict(os.environ, LC_ALL='C')))
 
     def test_exactly_the_headers_functions_are_exported(self):
         header = (self.prefix / 'include/softverbs/endpoint.h').read_text()

@@ -443,8 +443,8 @@ static uint64_t simulate(struct conditions conditions)
 {
 	uint64_t retries = 0;
 
-	for (unsigned short seed = 1; seed <= SEEDS; seed++) {
-		struct world *world = build_world(conditions, seed);
+	for (int seed = 1; seed <= SEEDS; seed++) {
+		struct world *world = build_world(conditions, (unsigned short)seed);
 
 		run_world(world);
 		for (struct side *side = world->sides; side < world->sides + 2; side++) {

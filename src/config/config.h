@@ -13,7 +13,7 @@
 /* Ceilings that size arrays. No setting raises a limit above its default. */
 #define SV_MAX_SGE 30
 #define SV_MAX_INLINE 512
-#define SV_MAX_RD_ATOMIC 16
+#define SV_MAX_RD_ATOMIC 128
 #define SV_MAX_TM_SGE 4
 #define SV_MAX_RENDEZVOUS_HEADER 64
 #define SV_MAX_GIDS 32

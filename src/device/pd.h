@@ -4,6 +4,7 @@
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
+#include <sys/uio.h>
 
 #include "device/object.h"
 
@@ -27,6 +28,7 @@ struct sv_pd {
 /* A queue's memory. */
 struct sv_buffer {
 	void *memory;
+	struct iovec mapping;	/* Empty unless we mapped it. */
 	struct sv_pd *supplier; /* The parent domain whose allocator gave it, or NULL. */
 	uint64_t resource_type;
 };

@@ -137,6 +137,7 @@ struct sv_qp {
 	struct sv_recv_queue rq;
 	struct sv_responder responder;
 	struct sv_executor executor;
+	struct sv_reply *replies; /* SV_MAX_RD_ATOMIC of them, from the first that is needed. */
 	struct sv_requester requester;
 	struct sv_qp_counters counters;
 	struct ibv_qp_attr attr; /* As last set; the state and the PSNs are elsewhere. */
@@ -168,8 +169,6 @@ struct sv_qp {
 	struct sv_xrcd *xrcd; /* A handle's. */
 	struct sv_xrcd_id xrcd_id;
 	struct sv_list holders; /* The real QP's: one entry for each handle, in any process. */
-
-	struct sv_reply replies[SV_MAX_RD_ATOMIC];
 };
 
 /* Prepares a zeroed QP's lists. */

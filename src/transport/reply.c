@@ -1,5 +1,7 @@
 #include "transport/reply.h"
 
+#include <stdlib.h>
+
 #include "host/registry.h"
 #include "transport/forward.h"
 #include "transport/requester.h"
@@ -29,6 +31,13 @@ static void set_pending(struct sv_qp *qp, struct sv_reply *reply, bool pending)
 		sv_qp_wake(qp);
 	else if (!qp->responder.pending_replies && qp->responder.syndrome)
 		sv_responder_schedule_ack(qp);
+}
+
+bool sv_reply_prepare(struct sv_qp *qp)
+{
+	if (sv_unlikely(!qp->replies))
+		qp->replies = calloc(SV_MAX_RD_ATOMIC, sizeof(*qp->replies));
+	return qp->replies;
 }
 
 /* Like a NIC, a responder with any resources at all refuses only when it has really run out. */
@@ -80,7 +89,7 @@ static bool repeats(const struct sv_qp *qp, const struct sv_packet *request,
 
 void sv_reply_repeat(struct sv_qp *qp, const struct sv_packet *request)
 {
-	for (uint32_t age = 1; age <= SV_MAX_RD_ATOMIC; age++) {
+	for (uint32_t age = 1; qp->replies && age <= SV_MAX_RD_ATOMIC; age++) {
 		struct sv_reply *reply = reply_of_age(qp, age);
 
 		if (reply->operation != sv_packet_operation(request) ||
@@ -98,7 +107,7 @@ void sv_reply_repeat(struct sv_qp *qp, const struct sv_packet *request)
 
 void sv_reply_cancel_all(struct sv_qp *qp)
 {
-	for (uint32_t i = 0; i < SV_MAX_RD_ATOMIC; i++) {
+	for (uint32_t i = 0; qp->replies && i < SV_MAX_RD_ATOMIC; i++) {
 		set_pending(qp, &qp->replies[i], false);
 		qp->replies[i].operation = SV_OPERATION_INVALID;
 	}

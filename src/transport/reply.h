@@ -9,6 +9,8 @@ static inline bool sv_operation_is_answered(enum sv_operation operation)
 	return operation >= SV_OPERATION_READ;
 }
 
+/* Comes before the calls for a new request. False if memory is short. */
+bool sv_reply_prepare(struct sv_qp *qp);
 bool sv_reply_has_room(const struct sv_qp *qp);
 /* Queues the answer to a request that was executed, and returns the PSN after it. */
 uint32_t sv_reply_add(struct sv_qp *qp, const struct sv_packet *request, uint64_t original);

@@ -142,7 +142,7 @@ static bool check_size(const struct sv_qp *qp, const struct sv_packet *packet,
 			 single ? packet->length : 1U << packet->mtu_shift, mtu);
 }
 
-static bool check_permission(const struct sv_qp *qp, enum sv_operation operation,
+static bool check_permission(struct sv_qp *qp, enum sv_operation operation,
 			     struct sv_verdict *verdict)
 {
 	uint32_t missing = sv_operation_rights(operation) & ~qp->attr.qp_access_flags;
@@ -153,7 +153,13 @@ static bool check_permission(const struct sv_qp *qp, enum sv_operation operation
 				 "%s needs %s, which is off for qp %#x",
 				 sv_operation_name(operation), sv_access_names(missing, &names),
 				 qp->number);
-	if (sv_operation_is_answered(operation) && !sv_reply_has_room(qp))
+	if (!sv_operation_is_answered(operation))
+		return true;
+	if (!sv_reply_prepare(qp)) {
+		verdict->outcome = SV_NO_RECEIVE; /* An RNR NAK, so the request comes again. */
+		return false;
+	}
+	if (!sv_reply_has_room(qp))
 		return sv_reject(verdict, SV_INVALID_ACCESS, SV_CAUSE_TOO_MANY_READS,
 				 "%s exceeds the max_dest_rd_atomic, %u, of qp %#x",
 				 sv_operation_name(operation), qp->attr.max_dest_rd_atomic,

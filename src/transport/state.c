@@ -74,8 +74,10 @@ void sv_qp_abandon(struct sv_qp *qp)
 		sv_cq_purge_qp(qp->send_cq, qp->number);
 	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
 		sv_cq_purge_qp(qp->recv_cq, qp->number);
+	free(qp->replies);
 	free(qp->error);
 	free(qp->peer_error);
+	qp->replies = NULL;
 	qp->error = NULL;
 	qp->peer_error = NULL;
 }

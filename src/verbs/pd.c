@@ -2,8 +2,14 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "verbs/call.h"
+
+enum {
+	MAPPED_FROM = 8192,
+	COLOURS = 61
+};
 
 static int make_pd_view(struct ibv_context *context, const struct sv_pd *pd, struct ibv_pd **view)
 {
@@ -156,6 +162,23 @@ int sv_dealloc_td(struct ibv_td *view)
 	return error;
 }
 
+/*
+ * malloc() would touch a page of each queue for its header. A queue starts at a line that depends
+ * on its handle, or all would compete for the same few places in the cache.
+ */
+static bool map_buffer(const struct sv_device *device, size_t size, struct sv_buffer *buffer)
+{
+	size_t offset = (size_t)(device->last_handle % COLOURS) * SV_CACHE_LINE;
+	uint8_t *mapping = mmap(NULL, offset + size, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (mapping == MAP_FAILED)
+		return false;
+	buffer->memory = mapping + offset;
+	buffer->mapping = (struct iovec){ mapping, offset + size };
+	return true;
+}
+
 int sv_buffer_alloc(struct sv_device *device, struct sv_pd *pd, enum sv_resource_type type,
 		    size_t size, struct sv_buffer *buffer)
 {
@@ -177,8 +200,8 @@ int sv_buffer_alloc(struct sv_device *device, struct sv_pd *pd, enum sv_resource
 			return 0;
 		}
 	}
-	/* Not zeroed, so a queue's pages are not touched until it uses them. */
-	buffer->memory = aligned_alloc(SV_CACHE_LINE, size);
+	if (size < MAPPED_FROM || !map_buffer(device, size, buffer))
+		buffer->memory = aligned_alloc(SV_CACHE_LINE, size);
 	return buffer->memory ? 0 : sv_refuse_errno(&device->log, ENOMEM, "allocate the queue");
 }
 
@@ -187,7 +210,10 @@ void sv_buffer_free(struct sv_device *device, struct sv_buffer buffer)
 	struct sv_pd *pd = buffer.supplier;
 
 	if (!pd) {
-		free(buffer.memory);
+		if (buffer.mapping.iov_len)
+			munmap(buffer.mapping.iov_base, buffer.mapping.iov_len);
+		else
+			free(buffer.memory);
 		return;
 	}
 	/* A program that closes its context over live queues may have let its allocator go too. */

@@ -376,7 +376,7 @@ static void connect_qp(struct side *side, enum ibv_mtu mtu, uint32_t psn)
 		.sq_psn = psn,
 		.rq_psn = psn,
 		.qp_access_flags = SV_ACCESS_REMOTE,
-		.max_rd_atomic = (uint8_t)(1 + pick(side->world, SV_MAX_RD_ATOMIC)),
+		.max_rd_atomic = (uint8_t)(1 + pick(side->world, DEPTH)),
 		.max_dest_rd_atomic = SV_MAX_RD_ATOMIC,
 		.min_rnr_timer = 1,
 		.timeout = 12,
@@ -457,6 +457,7 @@ static uint64_t simulate(struct conditions conditions)
 			free(side->qp.sq.wqes);
 			free(side->qp.rq.wqes);
 			free(side->qp.executor.held);
+			free(side->qp.replies);
 			sv_table_free(&side->device.qps);
 			sv_table_free(&side->device.keys);
 		}

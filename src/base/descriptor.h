@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -33,6 +34,16 @@ static inline ssize_t sv_fd_send(int fd, const void *buffer, size_t size)
 static inline ssize_t sv_fd_receive(int fd, void *buffer, size_t size)
 {
 	return syscall(SYS_recvfrom, fd, buffer, size, MSG_DONTWAIT, NULL, NULL);
+}
+
+/* Keeps errno. */
+static inline bool sv_fd_blocks(int fd)
+{
+	int saved = errno;
+	long flags = syscall(SYS_fcntl, fd, F_GETFL);
+
+	errno = saved;
+	return flags >= 0 && !(flags & O_NONBLOCK);
 }
 
 /* Closes *fd if it is open, marks it closed and keeps errno. */

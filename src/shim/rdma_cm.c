@@ -15,6 +15,7 @@
 
 /* Linux's default ceiling on descriptor numbers. Pages that are never touched cost nothing. */
 #define DESCRIPTOR_LIMIT (1 << 20)
+#define READER_CHECK_INTERVAL (200 * SV_MICROSECOND)
 
 /*
  * The key of the channel that each descriptor last was. This is only a hint, because descriptors
@@ -48,6 +49,31 @@ static bool identify(int fd, struct sv_ucma_key *key)
 
 	*key = (struct sv_ucma_key){ .number = (uint32_t)(hint >> 32), .inode = (uint32_t)hint };
 	return sv_unlikely(hint) && sv_socket_inode(fd) == key->inode;
+}
+
+static bool expects_reader(struct sv_ucma_key key)
+{
+	struct sv_engine *engine = sv_instance();
+	int saved = errno;
+
+	sv_engine_lock(engine);
+
+	const struct sv_ucma_channel *channel = sv_ucma_channel_find(engine, key);
+	bool expects = channel && sv_ucma_channel_expects_reader(channel);
+
+	sv_engine_unlock(engine);
+	errno = saved;
+	return expects;
+}
+
+/*
+ * Programs such as rping close a channel that a thread of theirs still reads, and exit if that read
+ * fails. A NIC tears a connection down so slowly that the thread is asleep in it again by then.
+ */
+static void before_close(int fd, struct sv_ucma_key key)
+{
+	while (sv_fd_blocks(fd) && expects_reader(key))
+		nanosleep(&(struct timespec){ .tv_nsec = READER_CHECK_INTERVAL }, NULL);
 }
 
 /* Closes the channel if that was its last descriptor, now and not when the engine notices. */
@@ -114,7 +140,8 @@ SV_EXPORT int close(int fd)
 
 	if (!identify(fd, &key) || !is_owner())
 		return SV_NEXT(close)(fd);
-	/* First, because another thread may open a channel with this number at once. */
+	before_close(fd, key);
+	/* Now, because another thread may open a channel with this number at once. */
 	set_hint(fd, 0);
 
 	int result = SV_NEXT(close)(fd);

@@ -1,11 +1,13 @@
 #include "ucma/channel.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 #include "ucma/id.h"
 
 /* More than the tokens that a socket's buffer holds. */
 #define DRAIN_SIZE 1024
+#define READER_GRACE (20 * SV_MILLISECOND)
 
 static void on_ready(struct sv_watch *watch)
 {
@@ -149,11 +151,20 @@ void sv_ucma_channel_settle(const struct sv_ucma_channel *channel, int fd)
 			continue;
 }
 
+bool sv_ucma_channel_expects_reader(const struct sv_ucma_channel *channel)
+{
+	return channel->reader && channel->reader != gettid() &&
+	       sv_now() - channel->read_at < READER_GRACE &&
+	       tgkill(getpid(), channel->reader, 0) == 0;
+}
+
 int sv_ucma_channel_wait(int fd)
 {
 	char token;
 	ssize_t size = recv(fd, &token, 1, MSG_PEEK);
 
+	if (size < 0 && errno == EBADF)
+		pause();
 	if (size < 0)
 		return errno;
 	/* Our end has been closed behind our back. */

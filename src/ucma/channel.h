@@ -35,6 +35,9 @@ struct sv_ucma_channel {
 	struct sv_watch watch;
 	struct sv_list ids;
 	struct sv_list events;
+	/* The thread that took the last event and has not asked for another, or 0; and when. */
+	pid_t reader;
+	uint64_t read_at;
 };
 
 /* Gives the program's end. `flags` are open()'s. Returns 0, or refuses the verb. */
@@ -54,9 +57,12 @@ void sv_ucma_channel_enqueue(struct sv_ucma_channel *channel, struct sv_ucma_eve
 /* Follows whatever may have emptied the queue. `fd` is the program's end. */
 void sv_ucma_channel_settle(const struct sv_ucma_channel *channel, int fd);
 
+/* Whether another thread has just taken an event, and may be about to ask for the next. */
+bool sv_ucma_channel_expects_reader(const struct sv_ucma_channel *channel);
+
 /*
  * Waits, without the lock, until the program's end is readable. Like the kernel's wait, it honours
- * O_NONBLOCK and SA_RESTART and can be cancelled. Returns 0 or an errno.
+ * SA_RESTART, can be cancelled, and outlasts a close by another thread. Returns 0 or an errno.
  */
 int sv_ucma_channel_wait(int fd);
 

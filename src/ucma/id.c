@@ -188,12 +188,15 @@ int sv_ucma_get_event(struct sv_ucma_call *call)
 	struct sv_ucma_channel *channel = call->channel;
 
 	if (sv_list_is_empty(&channel->events)) {
+		channel->reader = 0;
 		sv_ucma_channel_settle(channel, call->fd);
 		return EAGAIN;
 	}
 
 	struct sv_ucma_event *event = sv_list_first(&channel->events, struct sv_ucma_event, node);
 
+	channel->reader = gettid();
+	channel->read_at = sv_now();
 	call->out.event = event->response;
 	event->id->events_reported++;
 	if (event->membership)

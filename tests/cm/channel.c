@@ -107,7 +107,11 @@ static bool is_asleep(pid_t tid)
 
 	(void)snprintf(text, sizeof(text), "/proc/self/task/%d/stat", tid);
 
-	FILE *file = must(fopen(text, "r"));
+	FILE *file = fopen(text, "r");
+
+	if (!file)
+		return false;
+
 	bool asleep = fgets(text, sizeof(text), file) && strstr(text, ") S ");
 
 	(void)fclose(file);
@@ -158,6 +162,47 @@ static void *take_one_event(void *channel)
 	struct rdma_cm_event *event = NULL;
 
 	return rdma_get_cm_event(channel, &event) || rdma_ack_cm_event(event) ? NULL : channel;
+}
+
+static atomic_bool event_taken;
+
+static void *take_an_event_and_wait_again(void *argument)
+{
+	struct waiter *waiter = argument;
+
+	assert_non_null(take_one_event(waiter->channel));
+	event_taken = true;
+	sleep_ms(2);
+	return wait_for_event(waiter);
+}
+
+/* False if the machine held the thread up for longer than a close waits. */
+static bool close_under_a_reader(void)
+{
+	struct rdma_event_channel *channel = new_channel();
+	struct waiter waiter = { .channel = &(struct rdma_event_channel){ dup(channel->fd) },
+				 .result = -1 };
+	uint64_t start = now_ms();
+
+	cause_event(channel);
+	event_taken = false;
+	expect_ok(pthread_create(&waiter.thread, NULL, take_an_event_and_wait_again, &waiter));
+	eventually(event_taken);
+	expect_cm_ok(close(waiter.channel->fd));
+	eventually(waiter.result != -1 || (waiter.tid && is_asleep(waiter.tid)));
+
+	bool prompt = now_ms() - start < 15;
+
+	assert_true(waiter.result == -1 || !prompt);
+	pthread_cancel(waiter.thread);
+	expect_ok(pthread_join(waiter.thread, NULL));
+	return prompt;
+}
+
+static void a_close_lets_the_reading_thread_get_back_to_its_wait(int rank)
+{
+	(void)rank;
+	eventually(close_under_a_reader());
 }
 
 static void each_of_several_waiters_gets_one_event(int rank)
@@ -353,6 +398,7 @@ int main(int argc, char **argv)
 		SCENARIO(migration_takes_unread_events_along, 1),
 		SCENARIO(a_wait_is_interrupted_by_a_signal, 1),
 		SCENARIO(a_wait_can_be_cancelled_and_holds_nothing, 1),
+		SCENARIO(a_close_lets_the_reading_thread_get_back_to_its_wait, 1),
 		SCENARIO(each_of_several_waiters_gets_one_event, 1),
 		SCENARIO(closing_its_last_copy_destroys_its_ids, 1),
 		SCENARIO(a_copy_is_the_same_channel, 1),

@@ -149,6 +149,31 @@ static void no_listener_gives_status_8(int rank)
 		expect_no_listener(LOCALHOST, PORT + i);
 }
 
+/* False if the machine was so slow that the request may have been rejected first. */
+static bool listen_after_the_request(uint16_t port)
+{
+	struct rdma_cm_id *id = add_qp(route_to(RDMA_PS_TCP, LOCALHOST, port));
+	uint64_t start = now_ms();
+
+	expect_cm_ok(rdma_connect(id, NULL));
+	sleep_ms(5);
+
+	struct rdma_cm_id *listener = listen_on(RDMA_PS_TCP, LOCALHOST, port);
+
+	if (now_ms() - start > 100)
+		return false;
+	assert_non_null(next_request(listener->channel));
+	return true;
+}
+
+static void a_request_waits_a_moment_for_its_listener(int rank)
+{
+	uint16_t port = PORT;
+
+	(void)rank;
+	eventually(listen_after_the_request(port++));
+}
+
 static void the_rnr_count_governs_the_peer_and_depths_are_swapped(int rank)
 {
 	struct rdma_conn_param param[] = {
@@ -484,6 +509,7 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(private_data_arrives_padded_and_more_is_refused, 2, 50),
 		SCENARIO(a_rejection_has_status_28_and_its_data, 2),
 		SCENARIO(no_listener_gives_status_8, 2),
+		SCENARIO(a_request_waits_a_moment_for_its_listener, 1),
 		SCENARIO(the_rnr_count_governs_the_peer_and_depths_are_swapped, 2),
 		SCENARIO(the_client_s_options_shape_both_qps, 2),
 		SCENARIO(a_given_path_replaces_route_resolution, 2),

@@ -10,6 +10,8 @@
 #define SV_EXPORT __attribute__((visibility("default")))
 #define SV_COLD __attribute__((cold, noinline))
 #define SV_NOINLINE __attribute__((noinline))
+/* Inlines all that a function calls, across files with LTO, down to what is SV_NOINLINE or cold. */
+#define SV_FLATTEN __attribute__((flatten, noinline))
 #define SV_INLINE inline __attribute__((always_inline))
 #define SV_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 

@@ -31,6 +31,13 @@ enum sv_arming {
 	SV_ARMED
 };
 
+/* See engine/poll.h. */
+enum sv_pace {
+	SV_PACE_FREE,
+	SV_PACE_GAP_DUE,
+	SV_PACE_GAP_SHOWN
+};
+
 struct sv_cq {
 	union {
 		struct ibv_cq ibv;
@@ -50,6 +57,7 @@ struct sv_cq {
 	bool inspected; /* Each new entry gets a timestamp, or is shown to the hooks. */
 	bool ignore_overrun;
 	_Atomic bool overrun;
+	_Atomic uint8_t pace; /* enum sv_pace. Racing polls may lose a change, to no harm. */
 
 	/* From ibv_start_poll() to ibv_end_poll(). Taken before the engine's lock. */
 	bool single_threaded;
@@ -74,6 +82,16 @@ static inline uint32_t sv_cq_count(const struct sv_cq *cq)
 static inline bool sv_cq_is_overrun(const struct sv_cq *cq)
 {
 	return atomic_load_explicit(&cq->overrun, memory_order_relaxed);
+}
+
+static inline enum sv_pace sv_cq_pace(const struct sv_cq *cq)
+{
+	return atomic_load_explicit(&cq->pace, memory_order_relaxed);
+}
+
+static inline void sv_cq_set_pace(struct sv_cq *cq, enum sv_pace pace)
+{
+	atomic_store_explicit(&cq->pace, (uint8_t)pace, memory_order_relaxed);
 }
 
 /* Called when the CQ is full. Drops the oldest entry if that is allowed, or breaks the CQ. */

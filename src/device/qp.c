@@ -28,7 +28,7 @@ void sv_qp_init(struct sv_qp *qp, struct sv_device *device, enum ibv_qp_type typ
 	sv_list_init(&qp->requester.window_node);
 }
 
-void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type)
+SV_NOINLINE void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type)
 {
 	struct sv_event event = {
 		.event = { .element.qp = &qp->ibv, .event_type = type },

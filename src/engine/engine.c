@@ -26,8 +26,7 @@ static struct sv_engine *engine_of(struct sv_shm *shm)
 
 static void on_drain(struct sv_shm *shm, struct sv_inbox *inbox)
 {
-	for (int i = 0; i < DRAIN_BATCHES && sv_engine_receive_ring(engine_of(shm), inbox, true);
-	     i++)
+	for (int i = 0; i < DRAIN_BATCHES && sv_engine_receive_ring(engine_of(shm), inbox); i++)
 		;
 }
 

@@ -231,7 +231,8 @@ void sv_network_stop(struct sv_engine *engine)
 	engine->network = NULL;
 }
 
-enum sv_send_result sv_network_send(struct sv_engine *engine, const struct sv_outgoing *outgoing)
+SV_NOINLINE enum sv_send_result sv_network_send(struct sv_engine *engine,
+						const struct sv_outgoing *outgoing)
 {
 	return sv_udp_send(&engine->network->sender, outgoing);
 }

@@ -102,7 +102,8 @@ static SV_COLD int connect_path(struct sv_engine *engine, uint8_t slot)
 	return error;
 }
 
-struct sv_path *sv_path_to(struct sv_engine *engine, uint8_t slot, struct sv_reason *reason)
+SV_NOINLINE struct sv_path *sv_path_to(struct sv_engine *engine, uint8_t slot,
+				       struct sv_reason *reason)
 {
 	int error = ECONNREFUSED;
 
@@ -160,7 +161,7 @@ void sv_path_end_all(struct sv_engine *engine)
 	drop_waiting(&engine->network_path);
 }
 
-bool sv_path_bind(struct sv_engine *engine, struct sv_qp *qp, struct sv_reason *reason)
+SV_NOINLINE bool sv_path_bind(struct sv_engine *engine, struct sv_qp *qp, struct sv_reason *reason)
 {
 	if (sv_route_uses_network(&qp->route, &engine->device))
 		qp->path = &engine->network_path;
@@ -314,7 +315,7 @@ static bool send_backlog(struct sv_path *path)
 	return true;
 }
 
-bool sv_path_is_stuck(struct sv_path *path)
+SV_NOINLINE bool sv_path_is_stuck(struct sv_path *path)
 {
 	if (path->kind != SV_PATH_RING)
 		return false;

@@ -28,11 +28,12 @@ static SV_NOINLINE bool do_duties(struct sv_engine *engine, const struct sv_cq *
 	return any;
 }
 
-void sv_poll_receive(struct sv_engine *engine, const struct sv_cq *cq)
+void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
 {
+	const struct sv_demand demand = { cq, wanted };
 	bool any = sv_unlikely(sv_engine_duties(engine)) && do_duties(engine, cq);
 
-	any |= sv_engine_receive_polled_rings(engine);
+	any |= sv_engine_receive_polled_rings(engine, &demand);
 	if (sv_unlikely(sv_reply_is_expected(&engine->reply_wait)) && sv_cq_count(cq))
 		sv_reply_wait(engine);
 	if (any)
@@ -56,9 +57,10 @@ SV_NOINLINE void sv_poll_idle(struct sv_engine *engine, uint32_t idle)
 
 void sv_poll_arm(struct sv_engine *engine, struct sv_cq *cq, enum sv_arming arming)
 {
-	/* What has arrived by now came before the arming, and makes no event. */
-	if (sv_shm_any_input(&engine->shm, true))
+	/* What has arrived by now makes no event, unless the last poll has passed it over. */
+	if (sv_cq_pace(cq) == SV_PACE_FREE && sv_shm_any_input(&engine->shm, true))
 		sv_engine_receive_rings(engine);
+	sv_cq_set_pace(cq, SV_PACE_FREE);
 	sv_cq_arm(cq, SV_MAX(cq->arming, arming));
 	sv_engine_resume(engine);
 	sv_engine_listen(engine);

@@ -1,4 +1,10 @@
-/* What a poll of a completion queue does for the engine, on the program's thread. */
+/*
+ * What a poll of a completion queue does for the engine, on the program's thread.
+ *
+ * On a wire, large messages arrive apart, so a program that polls until its CQ is empty gets to
+ * handle each before the next. Here they are all at hand. So a poll that a large message has
+ * satisfied receives no more, and the next one to find the CQ empty shows the gap.
+ */
 #ifndef SV_ENGINE_POLL_H
 #define SV_ENGINE_POLL_H
 
@@ -8,8 +14,8 @@
 /* After this many polls in a row have found nothing, each further such run does a slower check. */
 #define SV_IDLE_RUN 256
 
-/* Receives, under the lock. `cq` is the one being polled. */
-void sv_poll_receive(struct sv_engine *engine, const struct sv_cq *cq);
+/* Receives, under the lock, for a poll that wants so many entries of this CQ. */
+void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted);
 /* Looks for held ACKs, and lets other threads run. Needs no lock. */
 void sv_poll_idle(struct sv_engine *engine, uint32_t idle);
 /* Arms a CQ, under the lock: from now on the program may be asleep. */
@@ -25,9 +31,17 @@ static inline uint32_t sv_poll_bump(_Atomic uint32_t *counter)
 }
 
 /* Whether the engine has work for this poll. Needs no lock. */
-static SV_INLINE bool sv_poll_has_work(struct sv_engine *engine)
+static SV_INLINE bool sv_poll_has_work(struct sv_engine *engine, struct sv_cq *cq)
 {
 	sv_poll_bump(&engine->polling.count);
+	if (sv_unlikely(sv_cq_pace(cq) != SV_PACE_FREE)) {
+		if (sv_cq_pace(cq) == SV_PACE_GAP_DUE) {
+			if (!sv_cq_count(cq))
+				sv_cq_set_pace(cq, SV_PACE_GAP_SHOWN);
+			return false;
+		}
+		sv_cq_set_pace(cq, SV_PACE_FREE);
+	}
 	return sv_shm_peek(&engine->shm) || sv_engine_duties(engine);
 }
 

@@ -10,6 +10,7 @@
 enum {
 	BATCH_BYTES = 128 * 1024,
 	PACKET_COST = 4096,
+	LARGE_PAYLOAD = 1024,
 	LOOP_ROUNDS = 16
 };
 
@@ -66,41 +67,70 @@ void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incom
 		sv_engine_transmit(engine);
 }
 
-bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox, bool acks)
+static SV_INLINE bool is_met(const struct sv_demand *demand)
 {
+	return demand && sv_cq_count(demand->cq) >= demand->wanted;
+}
+
+/* Follows a large packet. True if the batch ends here. */
+static bool pace(struct sv_inbox *inbox, const struct sv_demand *demand)
+{
+	/* A writer that streams is waiting for this room. */
+	sv_ring_publish_position(&inbox->reader);
+	if (!is_met(demand) || demand->cq->device->armed_cqs)
+		return false;
+	sv_cq_set_pace(demand->cq, SV_PACE_GAP_DUE);
+	return true;
+}
+
+static SV_FLATTEN bool receive_records(struct sv_engine *engine, struct sv_inbox *inbox,
+				       const struct sv_demand *demand)
+{
+	struct sv_ring_reader *reader = &inbox->reader;
 	struct sv_incoming incoming;
 	enum sv_read_result result;
 	uint32_t spent = 0;
+	bool is_reply = false;
 
 	incoming.slot = inbox->slot;
-	while ((result = sv_ring_read(&inbox->reader, &incoming)) != SV_RING_EMPTY) {
+	while (spent < BATCH_BYTES && (result = sv_ring_read(reader, &incoming)) != SV_RING_EMPTY) {
 		if (sv_unlikely(result == SV_RING_GARBAGE)) {
 			sv_inbox_refuse(inbox);
 			return false;
 		}
 		spent += PACKET_COST;
-		if (sv_likely(result == SV_RING_PACKET)) {
-			sv_engine_deliver(engine, &incoming);
-			spent += incoming.packet.length;
-			/* A writer that streams is waiting for this room. */
-			if (incoming.packet.length > SV_MAX_MTU) {
-				sv_ring_advance(&inbox->reader);
-				sv_ring_publish_position(&inbox->reader);
-				inbox->reader.record_size = 0;
-			}
+		if (sv_unlikely(result == SV_RING_NOTHING)) {
+			sv_ring_advance(reader);
+			continue;
 		}
-		sv_ring_advance(&inbox->reader);
-		if (spent >= BATCH_BYTES)
+		sv_engine_deliver(engine, &incoming);
+		if (!reader->record_size) {
+			is_reply = true;
+			continue;
+		}
+		sv_ring_advance(reader);
+		spent += incoming.packet.length;
+		if (sv_unlikely(incoming.packet.length >= LARGE_PAYLOAD) && pace(inbox, demand))
 			break;
+		/* Nothing is likely to follow a reply, and looking may cost a cache miss. */
+		if (is_reply && is_met(demand))
+			break;
+		is_reply = false;
 	}
 	if (spent)
-		sv_inbox_finish(inbox,
-				result == SV_RING_EMPTY || !sv_ring_has_record(&inbox->reader));
-	if (acks && sv_ring_read_held_ack(&inbox->reader, &incoming)) {
-		sv_engine_deliver(engine, &incoming);
-		return true;
-	}
+		sv_inbox_finish(inbox);
 	return spent;
+}
+
+bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox)
+{
+	struct sv_incoming incoming = { .slot = inbox->slot };
+	bool any = receive_records(engine, inbox, NULL);
+
+	if (!sv_ring_read_held_ack(&inbox->reader, &incoming))
+		return any;
+	sv_engine_deliver(engine, &incoming);
+	return true;
 }
 
 bool sv_engine_receive_rings(struct sv_engine *engine)
@@ -108,23 +138,23 @@ bool sv_engine_receive_rings(struct sv_engine *engine)
 	bool any = false;
 
 	for (uint32_t rank = 0; rank < sv_shm_inbox_count(&engine->shm); rank++)
-		any |= sv_engine_receive_ring(engine, sv_shm_inbox(&engine->shm, rank), true);
+		any |= sv_engine_receive_ring(engine, sv_shm_inbox(&engine->shm, rank));
 	return any;
 }
 
-bool sv_engine_receive_polled_rings(struct sv_engine *engine)
+bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_demand *demand)
 {
 	struct sv_shm *shm = &engine->shm;
 	bool any = false;
 
 	for (uint32_t rank = 0; rank < SV_MIN(sv_shm_inbox_count(shm), SV_SHM_HOT); rank++)
 		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
-			any |= sv_engine_receive_ring(engine, sv_shm_inbox(shm, rank), false);
+			any |= receive_records(engine, sv_shm_inbox(shm, rank), demand);
 
 	uint32_t count = sv_shm_inbox_count(shm);
 
 	if (sv_unlikely(count > SV_SHM_HOT)) {
-		any |= sv_engine_receive_ring(engine, sv_shm_cold_inbox(shm, count), false);
+		any |= receive_records(engine, sv_shm_cold_inbox(shm, count), demand);
 		sv_shm_next_cold_turn(shm, count);
 	}
 	return any;
@@ -173,7 +203,7 @@ static void drain_loop(struct sv_engine *engine)
 	struct sv_inbox *loop = engine->shm.inboxes[engine->device.slot];
 
 	for (int round = 0; round < LOOP_ROUNDS; round++) {
-		if (!loop->open || !sv_engine_receive_ring(engine, loop, false))
+		if (!loop->open || !receive_records(engine, loop, NULL))
 			return;
 		sv_path_resume_all(engine);
 		sv_engine_transmit(engine);

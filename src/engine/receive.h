@@ -2,13 +2,20 @@
 #ifndef SV_ENGINE_RECEIVE_H
 #define SV_ENGINE_RECEIVE_H
 
+#include "device/cq.h"
 #include "engine/engine.h"
 
-/* Delivers a bounded batch from one ring; with `acks`, also an ACK that is held. True if any. */
-bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox, bool acks);
+/* What a poll asks for. */
+struct sv_demand {
+	struct sv_cq *cq;
+	uint32_t wanted;
+};
+
+/* Delivers a bounded batch from one ring, and an ACK that is held. True if there was any. */
+bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox);
 bool sv_engine_receive_rings(struct sv_engine *engine);
-/* Only those that sv_shm_peek() looks at. */
-bool sv_engine_receive_polled_rings(struct sv_engine *engine);
+/* Only those that sv_shm_peek() looks at, and no held ACK. `demand` may be NULL. */
+bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_demand *demand);
 bool sv_engine_receive_network(struct sv_engine *engine);
 /* Takes up the duties that earlier batches have left, apart from the network. */
 bool sv_engine_resume(struct sv_engine *engine);

@@ -43,7 +43,7 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 		for (int i = 0; i < SPINS_PER_CLOCK && !network && !sv_shm_peek(&engine->shm); i++)
 			sv_cpu_relax();
 		sv_engine_lock(engine);
-		sv_engine_receive_polled_rings(engine);
+		sv_engine_receive_polled_rings(engine, NULL);
 		if (network)
 			sv_engine_receive_network(engine);
 	}

@@ -30,7 +30,7 @@ static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struc
 	return true;
 }
 
-void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
+SV_FLATTEN void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
 {
 	while (!sv_list_is_empty(&engine->device.acking)) {
 		struct sv_qp *qp = sv_container_of(sv_list_pop(&engine->device.acking),
@@ -129,7 +129,7 @@ static SV_INLINE uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
 	return PACKET_COST + outgoing.packet.length;
 }
 
-void sv_engine_transmit(struct sv_engine *engine)
+SV_FLATTEN void sv_engine_transmit(struct sv_engine *engine)
 {
 	struct sv_device *device = &engine->device;
 	uint32_t spent = 0;

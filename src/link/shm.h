@@ -156,12 +156,13 @@ static inline void sv_outbox_want_room(struct sv_outbox *outbox, bool wanted)
 }
 
 /* Follows a batch of records. */
-static SV_INLINE void sv_inbox_finish(struct sv_inbox *inbox, bool emptied)
+static SV_INLINE void sv_inbox_finish(struct sv_inbox *inbox)
 {
 	sv_ring_publish_position(&inbox->reader);
 	inbox->last_use = ++inbox->shm->uses;
-	if (emptied && sv_unlikely(atomic_load_explicit(&inbox->reader.ring->wants_room,
-							memory_order_relaxed)))
+	if (sv_unlikely(
+		    atomic_load_explicit(&inbox->reader.ring->wants_room, memory_order_relaxed)) &&
+	    !sv_ring_has_record(&inbox->reader))
 		sv_inbox_wake_writer(inbox);
 	if (sv_unlikely(inbox->rank >= SV_SHM_HOT))
 		sv_inbox_promote(inbox);

@@ -61,7 +61,7 @@ static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
 	return true;
 }
 
-void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming)
+SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
 	struct sv_device *device = qp->device;

@@ -297,8 +297,9 @@ static bool apply_atomic(const struct sv_packet *packet, const uint8_t *payload,
 	}
 }
 
-static bool execute_atomic(const struct sv_executor *executor, const struct sv_packet *packet,
-			   const uint8_t *payload, struct sv_verdict *verdict)
+static SV_NOINLINE bool execute_atomic(const struct sv_executor *executor,
+				       const struct sv_packet *packet, const uint8_t *payload,
+				       struct sv_verdict *verdict)
 {
 	enum sv_operation operation = sv_packet_operation(packet);
 	const struct sv_accessor who =
@@ -321,8 +322,8 @@ static bool execute_atomic(const struct sv_executor *executor, const struct sv_p
 }
 
 /* Earlier WRITEs were ordinary stores, so a fence makes them visible to every processor. */
-static void execute_flush(const struct sv_executor *executor, const struct sv_packet *packet,
-			  struct sv_verdict *verdict)
+static SV_NOINLINE void execute_flush(const struct sv_executor *executor,
+				      const struct sv_packet *packet, struct sv_verdict *verdict)
 {
 	const struct sv_key *key = sv_key_find(executor->device, packet->rkey);
 	bool whole = key && packet->flush >> FLUSH_LEVEL_SHIFT == SV_FLUSH_REGION;

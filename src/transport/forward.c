@@ -55,8 +55,8 @@ static bool ask(struct sv_qp *qp, struct sv_errand *errand, const uint8_t *paylo
 	return errand->open;
 }
 
-bool sv_forward_execute(struct sv_qp *qp, const struct sv_incoming *incoming,
-			struct sv_verdict *verdict)
+SV_NOINLINE bool sv_forward_execute(struct sv_qp *qp, const struct sv_incoming *incoming,
+				    struct sv_verdict *verdict)
 {
 	const struct sv_packet *packet = &incoming->packet;
 

@@ -87,7 +87,7 @@ static bool repeats(const struct sv_qp *qp, const struct sv_packet *request,
 	return index + packets <= sv_psn_span(reply->first_psn, reply->end_psn);
 }
 
-void sv_reply_repeat(struct sv_qp *qp, const struct sv_packet *request)
+SV_NOINLINE void sv_reply_repeat(struct sv_qp *qp, const struct sv_packet *request)
 {
 	for (uint32_t age = 1; qp->replies && age <= SV_MAX_RD_ATOMIC; age++) {
 		struct sv_reply *reply = reply_of_age(qp, age);

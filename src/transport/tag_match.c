@@ -147,9 +147,10 @@ static void start_eager(struct sv_executor *executor, const struct sv_packet *pa
 		report_match(executor->qp, executor->held->wr_id, tmh, 0);
 }
 
-const struct sv_recv_wqe *sv_tag_match(struct sv_executor *executor, const struct sv_packet *packet,
-				       const uint8_t *payload, uint32_t *skip,
-				       struct sv_verdict *verdict)
+SV_NOINLINE const struct sv_recv_wqe *sv_tag_match(struct sv_executor *executor,
+						   const struct sv_packet *packet,
+						   const uint8_t *payload, uint32_t *skip,
+						   struct sv_verdict *verdict)
 {
 	struct sv_rendezvous_header header = { 0 };
 	struct sv_tag_list *tags = &executor->srq->tags;
@@ -186,7 +187,7 @@ const struct sv_recv_wqe *sv_tag_match(struct sv_executor *executor, const struc
 	return NULL;
 }
 
-void sv_tag_describe(const struct sv_executor *executor, struct sv_cqe *cqe)
+SV_NOINLINE void sv_tag_describe(const struct sv_executor *executor, struct sv_cqe *cqe)
 {
 	cqe->wc.wc_flags |= executor->tag_flags;
 	cqe->tag = executor->tag;

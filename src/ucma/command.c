@@ -196,7 +196,8 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 	if ((error = sv_injection_strike_call(call->ucma->engine, request.command->verb)))
 		return error;
 	error = request.command->run(call);
-	*must_wait = error == EAGAIN && request.command->run == sv_ucma_get_event && sv_fd_blocks(call->fd);
+	*must_wait = error == EAGAIN && request.command->run == sv_ucma_get_event &&
+		     sv_fd_blocks(call->fd);
 	if (!error && request.response.iov_len &&
 	    !sv_guard_scatter(&request.response, 1, &call->out))
 		return EFAULT;

@@ -11,15 +11,15 @@ static struct sv_cq *cq_of(struct ibv_cq_ex *view)
 }
 
 /* Takes the lock and receives, unless it is plain without the lock that there is nothing. */
-static SV_INLINE bool begin_poll(struct sv_engine *engine, const struct sv_cq *cq, uint32_t wanted)
+static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
 {
-	bool has_work = sv_cq_count(cq) < wanted && sv_poll_has_work(engine);
+	bool has_work = sv_cq_count(cq) < wanted && sv_poll_has_work(engine, cq);
 
 	if (!has_work && !sv_cq_count(cq) && sv_likely(!sv_cq_is_overrun(cq)))
 		return false;
 	sv_engine_lock(engine);
 	if (has_work)
-		sv_poll_receive(engine, cq);
+		sv_poll_receive(engine, cq, wanted);
 	return true;
 }
 

@@ -20,6 +20,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototy
   -Werror=implicit-function-declaration)
 add_link_options(LINKER:--as-needed)
 
+# Pairing neighbouring fields into vectors costs the data path more than it saves.
+add_compile_options(-fno-tree-slp-vectorize)
+
 if(SV_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -24,6 +24,18 @@
 #define sv_container_of(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* Begins to take a cache line away from other cores. Any address is harmless. */
+static inline void sv_prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+	/* The builtin would fetch for reading only, unless the whole build assumed newer
+	 * processors. */
+	__asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 /* Tells the processor that this is a spin loop. */
 static inline void sv_cpu_relax(void)
 {

@@ -133,11 +133,25 @@ static SV_NOINLINE void gather(uint8_t *to, const struct iovec *from, unsigned i
 	}
 }
 
-bool sv_guard_gather(void *to, const struct iovec *from, unsigned int count)
+bool sv_guard_copy(void *to, const void *from, size_t size)
+{
+	GUARD_BEGIN();
+	sv_copy(to, from, size);
+	return guard_end();
+}
+
+static bool gather_guarded(void *to, const struct iovec *from, unsigned int count)
 {
 	GUARD_BEGIN();
 	gather(to, from, count);
 	return guard_end();
+}
+
+bool sv_guard_gather(void *to, const struct iovec *from, unsigned int count)
+{
+	if (sv_likely(count == 1 && from->iov_base != SV_IOV_VOID))
+		return sv_guard_copy(to, from->iov_base, from->iov_len);
+	return gather_guarded(to, from, count);
 }
 
 static SV_NOINLINE void scatter(const struct iovec *to, unsigned int count, const uint8_t *from)
@@ -147,11 +161,18 @@ static SV_NOINLINE void scatter(const struct iovec *to, unsigned int count, cons
 			sv_copy(to[i].iov_base, from, to[i].iov_len);
 }
 
-bool sv_guard_scatter(const struct iovec *to, unsigned int count, const void *from)
+static bool scatter_guarded(const struct iovec *to, unsigned int count, const void *from)
 {
 	GUARD_BEGIN();
 	scatter(to, count, from);
 	return guard_end();
+}
+
+bool sv_guard_scatter(const struct iovec *to, unsigned int count, const void *from)
+{
+	if (sv_likely(count == 1 && to->iov_base != SV_IOV_VOID))
+		return sv_guard_copy(to->iov_base, from, to->iov_len);
+	return scatter_guarded(to, count, from);
 }
 
 #define STORE_RELEASE(type, to, from)                                                              \

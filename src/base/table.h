@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/compiler.h"
+
 struct sv_table_entry {
 	void *object;
 	uint32_t id;
@@ -35,7 +37,7 @@ bool sv_table_insert(struct sv_table *table, uint32_t id, void *object);
 void sv_table_remove(struct sv_table *table, uint32_t id);
 void sv_table_free(struct sv_table *table);
 
-static inline void *sv_table_find(const struct sv_table *table, uint32_t id)
+static SV_INLINE void *sv_table_find(const struct sv_table *table, uint32_t id)
 {
 	if (!table->size)
 		return NULL;

@@ -139,6 +139,29 @@ static bool window_allows_bind(const struct sv_mw *mw, const struct sv_accessor 
 	return true;
 }
 
+SV_NOINLINE int sv_key_map_list(struct sv_accessor who, const struct ibv_sge *sge, uint32_t offset,
+				uint32_t length, struct iovec *iov, struct sv_reason *reason)
+{
+	int count = 0;
+
+	for (; length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+
+		uint32_t part = SV_MIN(length, sge->length - offset);
+
+		if (!sv_key_translate(&who, sge->lkey, sge->addr + offset, part,
+				      &iov[count].iov_base, reason))
+			return -1;
+		iov[count++].iov_len = part;
+		length -= part;
+		offset = 0;
+	}
+	return count;
+}
+
 bool sv_mw_bind(const struct sv_accessor *who, const struct sv_file *file,
 		const struct sv_bind *bind, struct sv_reason *reason)
 {

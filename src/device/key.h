@@ -84,7 +84,7 @@ void sv_key_withdraw(struct sv_device *device, const struct sv_key *key);
 void sv_key_explain(struct sv_accessor who, uint32_t value, uint64_t address, uint64_t length,
 		    struct sv_reason *reason);
 
-static inline struct sv_key *sv_key_find(const struct sv_device *device, uint32_t value)
+static SV_INLINE struct sv_key *sv_key_find(const struct sv_device *device, uint32_t value)
 {
 	struct sv_key *key = sv_table_find(&device->keys, value >> SV_KEY_TAG_BITS);
 
@@ -121,28 +121,20 @@ static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t v
  * Checks `length` bytes from `offset` of a scatter/gather list that is known to be long enough.
  * Returns how many entries of `iov` they take, or -1.
  */
+int sv_key_map_list(struct sv_accessor who, const struct ibv_sge *sge, uint32_t offset,
+		    uint32_t length, struct iovec *iov, struct sv_reason *reason);
+
+/* The same, and quicker when the first entry holds them all. */
 static SV_INLINE int sv_key_map(const struct sv_accessor *who, const struct ibv_sge *sge,
 				uint32_t offset, uint32_t length, struct iovec *iov,
 				struct sv_reason *reason)
 {
-	int count = 0;
-
-	for (; length; sge++) {
-		if (offset >= sge->length) {
-			offset -= sge->length;
-			continue;
-		}
-
-		uint32_t part = SV_MIN(length, sge->length - offset);
-
-		if (!sv_key_translate(who, sge->lkey, sge->addr + offset, part,
-				      &iov[count].iov_base, reason))
-			return -1;
-		iov[count++].iov_len = part;
-		length -= part;
-		offset = 0;
-	}
-	return count;
+	if (sv_unlikely(!length || (uint64_t)offset + length > sge->length))
+		return sv_key_map_list(*who, sge, offset, length, iov, reason);
+	iov->iov_len = length;
+	return sv_key_translate(who, sge->lkey, sge->addr + offset, length, &iov->iov_base, reason)
+		       ? 1
+		       : -1;
 }
 
 /* `who` is the QP that does it. A type 2 window then serves `who->qp_number`, if that is set. */

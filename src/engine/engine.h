@@ -40,8 +40,9 @@ struct sv_engine {
 	struct sv_lock lock;
 	_Atomic uint32_t duties; /* Written under the lock; polls read it without. */
 	uint32_t chores;
-	uint32_t one_sided;	/* Counts the one-sided packets that were delivered. */
-	struct sv_path *holder; /* The path that holds an ACK back, or NULL. */
+	uint32_t one_sided;	 /* Counts the one-sided packets that were delivered. */
+	uint32_t posts_in_a_row; /* Since a poll last took the lock to receive. */
+	struct sv_path *holder;	 /* The path that holds an ACK back, or NULL. */
 	struct sv_reply_wait reply_wait;
 	struct sv_polling polling;
 	struct sv_shm shm;

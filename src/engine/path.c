@@ -285,7 +285,7 @@ void sv_path_send_untapped(struct sv_path *path, const struct sv_outgoing *outgo
 		add_to_backlog(path, outgoing);
 }
 
-void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing)
+SV_NOINLINE void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
 	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
 		sv_tapping_send(path, outgoing);

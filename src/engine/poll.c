@@ -28,11 +28,12 @@ static SV_NOINLINE bool do_duties(struct sv_engine *engine, const struct sv_cq *
 	return any;
 }
 
-void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
+SV_FLATTEN void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
 {
 	const struct sv_demand demand = { cq, wanted };
 	bool any = sv_unlikely(sv_engine_duties(engine)) && do_duties(engine, cq);
 
+	engine->posts_in_a_row = 0;
 	any |= sv_engine_receive_polled_rings(engine, &demand);
 	if (sv_unlikely(sv_reply_is_expected(&engine->reply_wait)) && sv_cq_count(cq))
 		sv_reply_wait(engine);
@@ -40,6 +41,13 @@ void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted
 		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
 	if (!sv_list_is_empty(&engine->device.acking))
 		sv_engine_send_acks(engine, true);
+}
+
+SV_NOINLINE void sv_poll_for_poster(struct sv_engine *engine)
+{
+	sv_poll_bump(&engine->polling.count);
+	sv_engine_resume(engine);
+	sv_engine_receive_polled_rings(engine, NULL);
 }
 
 SV_NOINLINE void sv_poll_idle(struct sv_engine *engine, uint32_t idle)

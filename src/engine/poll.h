@@ -16,6 +16,8 @@
 
 /* Receives, under the lock, for a poll that wants so many entries of this CQ. */
 void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted);
+/* Receives for a program that keeps posting, so that the thread need not wake to take its ACKs. */
+void sv_poll_for_poster(struct sv_engine *engine);
 /* Looks for held ACKs, and lets other threads run. Needs no lock. */
 void sv_poll_idle(struct sv_engine *engine, uint32_t idle);
 /* Arms a CQ, under the lock: from now on the program may be asleep. */

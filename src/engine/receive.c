@@ -44,13 +44,10 @@ static SV_NOINLINE void deliver_management(struct sv_engine *engine,
 		sv_transport_receive(&engine->device, incoming);
 }
 
-void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
+static SV_INLINE void deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
 
-	if (sv_device_has_hook(&engine->device, SV_HOOK_PACKETS) &&
-	    !sv_tapping_receive(engine, incoming))
-		return;
 	engine->device.counters[SV_COUNTER_RECEIVED_PACKETS] += sv_packet_count(packet);
 	engine->device.counters[SV_COUNTER_RECEIVED_BYTES] += packet->length;
 	if (sv_unlikely(packet->dest_qp <= SV_GSI_QPN)) {
@@ -67,9 +64,18 @@ void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incom
 		sv_engine_transmit(engine);
 }
 
-static SV_INLINE bool is_met(const struct sv_demand *demand)
+static SV_NOINLINE void deliver_tapped(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
-	return demand && sv_cq_count(demand->cq) >= demand->wanted;
+	if (sv_tapping_receive(engine, incoming))
+		deliver(engine, incoming);
+}
+
+void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
+{
+	if (sv_device_has_hook(&engine->device, SV_HOOK_PACKETS))
+		deliver_tapped(engine, incoming);
+	else
+		deliver(engine, incoming);
 }
 
 /* Follows a large packet. True if the batch ends here. */
@@ -77,7 +83,7 @@ static bool pace(struct sv_inbox *inbox, const struct sv_demand *demand)
 {
 	/* A writer that streams is waiting for this room. */
 	sv_ring_publish_position(&inbox->reader);
-	if (!is_met(demand) || demand->cq->device->armed_cqs)
+	if (!demand || sv_cq_count(demand->cq) < demand->wanted || demand->cq->device->armed_cqs)
 		return false;
 	sv_cq_set_pace(demand->cq, SV_PACE_GAP_DUE);
 	return true;
@@ -88,34 +94,29 @@ static SV_FLATTEN bool receive_records(struct sv_engine *engine, struct sv_inbox
 {
 	struct sv_ring_reader *reader = &inbox->reader;
 	struct sv_incoming incoming;
-	enum sv_read_result result;
 	uint32_t spent = 0;
-	bool is_reply = false;
 
 	incoming.slot = inbox->slot;
-	while (spent < BATCH_BYTES && (result = sv_ring_read(reader, &incoming)) != SV_RING_EMPTY) {
+	while (spent < BATCH_BYTES && sv_ring_has_record(reader)) {
+		spent += PACKET_COST;
+		if (sv_ring_read_carried_ack(reader, &incoming))
+			sv_engine_deliver(engine, &incoming);
+
+		enum sv_read_result result = sv_ring_read(reader, &incoming);
+
 		if (sv_unlikely(result == SV_RING_GARBAGE)) {
 			sv_inbox_refuse(inbox);
 			return false;
 		}
-		spent += PACKET_COST;
-		if (sv_unlikely(result == SV_RING_NOTHING)) {
+		if (result == SV_RING_NO_PACKET) {
 			sv_ring_advance(reader);
 			continue;
 		}
 		sv_engine_deliver(engine, &incoming);
-		if (!reader->record_size) {
-			is_reply = true;
-			continue;
-		}
 		sv_ring_advance(reader);
 		spent += incoming.packet.length;
 		if (sv_unlikely(incoming.packet.length >= LARGE_PAYLOAD) && pace(inbox, demand))
 			break;
-		/* Nothing is likely to follow a reply, and looking may cost a cache miss. */
-		if (is_reply && is_met(demand))
-			break;
-		is_reply = false;
 	}
 	if (spent)
 		sv_inbox_finish(inbox);

@@ -1,13 +1,21 @@
 #include "engine/transmit.h"
 
 #include "device/ah.h"
+#include "engine/poll.h"
 #include "engine/shared_qp.h"
 #include "transport/transport.h"
 
 /* One batch under the lock. A packet counts as this many bytes more than its payload. */
 enum {
 	BATCH_BYTES = 512 * 1024,
+	TURN_BYTES = 32 * 1024,
 	PACKET_COST = 1024
+};
+
+enum {
+	STREAM_FROM = 3,      /* Posts in a row. */
+	STREAM_LOOKAHEAD = 6, /* Cache lines. */
+	POSTS_PER_POLL = 128
 };
 
 static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct sv_qp *qp)
@@ -30,7 +38,7 @@ static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struc
 	return true;
 }
 
-SV_FLATTEN void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
+void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
 {
 	while (!sv_list_is_empty(&engine->device.acking)) {
 		struct sv_qp *qp = sv_container_of(sv_list_pop(&engine->device.acking),
@@ -100,36 +108,73 @@ static enum sv_send_result send_datagram(struct sv_engine *engine,
 	return SV_SEND_DONE;
 }
 
-/* Gives a QP one burst, and returns what that cost of the batch. */
-static SV_INLINE uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
+/* False if the QP has nothing to send now, or must wait for room. */
+static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
+				 struct sv_outgoing *outgoing)
 {
-	struct sv_outgoing outgoing;
 	struct sv_path *path = NULL;
 	enum sv_send_result result = SV_SEND_DONE;
 
-	if (!sv_transport_next(qp, &outgoing))
-		return PACKET_COST;
+	if (!sv_transport_next(qp, outgoing))
+		return false;
 	if (qp->service == SV_SERVICE_UD)
-		result = send_datagram(engine, &outgoing, &path);
+		result = send_datagram(engine, outgoing, &path);
 	else if ((path = connected_path(engine, qp)))
-		result = sv_path_send(path, &outgoing);
+		result = sv_path_send(path, outgoing);
 
 	if (sv_unlikely(result == SV_SEND_FULL)) {
-		sv_path_block(path, qp, outgoing.packet.length);
-		return 0;
+		sv_path_block(path, qp, outgoing->packet.length);
+		return false;
 	}
-	if (sv_packet_operation(&outgoing.packet) == SV_OPERATION_WRITE)
+	if (sv_packet_operation(&outgoing->packet) == SV_OPERATION_WRITE)
 		engine->reply_wait.due = true;
 	if (sv_likely(result == SV_SEND_DONE))
-		sv_transport_sent(qp, &outgoing);
+		sv_transport_sent(qp, outgoing);
 	else
-		sv_transport_faulted(qp, &outgoing);
-	if (sv_transport_has_more(qp))
-		sv_qp_wake(qp);
-	return PACKET_COST + outgoing.packet.length;
+		sv_transport_faulted(qp, outgoing);
+	return true;
 }
 
-SV_FLATTEN void sv_engine_transmit(struct sv_engine *engine)
+/* Small messages of one QP go together, and so share an ACK. Returns what it cost of the batch. */
+static SV_FLATTEN uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
+{
+	struct sv_outgoing outgoing;
+	uint32_t spent = 0;
+
+	while (send_burst(engine, qp, &outgoing)) {
+		spent += PACKET_COST + outgoing.packet.length;
+		if (!sv_transport_has_more(qp))
+			break;
+		if (spent >= TURN_BYTES || !sv_list_is_empty(&engine->device.acking)) {
+			sv_qp_wake(qp);
+			break;
+		}
+	}
+	return spent;
+}
+
+void sv_engine_begin_post(struct sv_engine *engine, const struct sv_qp *qp)
+{
+	uint32_t run = ++engine->posts_in_a_row;
+
+	if (sv_unlikely(run % POSTS_PER_POLL == 0 || (sv_engine_duties(engine) & SV_DUTY_STALLED)))
+		sv_poll_for_poster(engine);
+	if (!qp->path || qp->path->kind != SV_PATH_RING)
+		return;
+	sv_ring_prepare_write(&qp->path->outbox.writer, 0);
+	if (run >= STREAM_FROM)
+		sv_ring_prepare_write(&qp->path->outbox.writer, STREAM_LOOKAHEAD);
+}
+
+void sv_engine_offer(struct sv_engine *engine, struct sv_qp *qp)
+{
+	if (sv_engine_can_transmit(engine) || sv_list_is_linked(&qp->ready_node))
+		sv_qp_wake(qp);
+	else
+		take_turn(engine, qp);
+}
+
+SV_NOINLINE void sv_engine_transmit(struct sv_engine *engine)
 {
 	struct sv_device *device = &engine->device;
 	uint32_t spent = 0;

@@ -176,7 +176,6 @@ static SV_INLINE void take_ack(struct sv_ring_reader *reader, uint64_t ack,
 
 	atomic_store_explicit(&reader->ack_serial, (uint8_t)(ack >> ACK_SERIAL_SHIFT),
 			      memory_order_relaxed);
-	reader->record_size = 0;
 	packet->opcode = SV_SERVICE_RC | SV_OP_ACK;
 	packet->flags = 0;
 	packet->mtu_shift = 0;
@@ -230,22 +229,25 @@ static SV_INLINE bool take_packet(struct sv_ring_reader *reader, const struct sv
 	       (!packet->length || (sv_packet_flags(packet) & SV_HAS_PAYLOAD));
 }
 
-enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+bool sv_ring_read_carried_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming)
 {
-	if (!sv_ring_has_record(reader))
-		return SV_RING_EMPTY;
-
 	const struct sv_record *record = sv_ring_record(reader->ring, sv_ring_position(reader));
 	uint64_t ack = *(const volatile uint64_t *)&record->held_ack;
-	uint8_t mtu_shift = *(const volatile uint8_t *)&record->mtu_shift;
-	bool has_ack = ack && is_new_ack(reader, ack);
 
-	if (has_ack)
-		take_ack(reader, ack, incoming);
-	if (mtu_shift == ACK_ONLY) {
-		reader->record_size = SV_CACHE_LINE;
-		return has_ack ? SV_RING_PACKET : SV_RING_NOTHING;
-	}
-	return has_ack || take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
-									   : SV_RING_GARBAGE;
+	if (!ack || !is_new_ack(reader, ack))
+		return false;
+	take_ack(reader, ack, incoming);
+	return true;
+}
+
+enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+{
+	const struct sv_record *record = sv_ring_record(reader->ring, sv_ring_position(reader));
+	uint8_t mtu_shift = *(const volatile uint8_t *)&record->mtu_shift;
+
+	if (mtu_shift != ACK_ONLY)
+		return take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
+									: SV_RING_GARBAGE;
+	reader->record_size = SV_CACHE_LINE;
+	return SV_RING_NO_PACKET;
 }

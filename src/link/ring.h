@@ -69,14 +69,13 @@ struct sv_ring_reader {
 	_Atomic uint64_t position;  /* Also read without the engine's lock. */
 	_Atomic uint8_t ack_serial; /* Likewise. Of the last held ACK that was delivered. */
 	uint8_t slot;		    /* The reader's own. */
-	uint32_t record_size;	    /* Of the record being delivered; 0 for a held ACK. */
+	uint32_t record_size;	    /* Of the record being delivered. */
 	struct sv_route route;
 };
 
 enum sv_read_result {
-	SV_RING_EMPTY,
 	SV_RING_PACKET,
-	SV_RING_NOTHING, /* A record whose ACK was delivered already: just advance. */
+	SV_RING_NO_PACKET, /* The record only carries an ACK. */
 	SV_RING_GARBAGE,
 };
 
@@ -97,7 +96,8 @@ bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack
 /* Puts the held ACK in a record of its own. False if the ring is full. */
 bool sv_ring_release_ack(struct sv_ring_writer *writer);
 
-/* The packet stays valid until sv_ring_advance(). */
+/* These two follow sv_ring_has_record(), in order. The packet is valid until sv_ring_advance(). */
+bool sv_ring_read_carried_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming);
 enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming);
 /* Takes an ACK that the writer holds, if the ring is otherwise empty. */
 bool sv_ring_read_held_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming);
@@ -106,6 +106,13 @@ bool sv_ring_holds_ack(const struct sv_ring_reader *reader);
 static inline struct sv_record *sv_ring_record(struct sv_ring *ring, uint64_t position)
 {
 	return (void *)&ring->records[position % SV_RING_SIZE];
+}
+
+/* Has the line that lies so many past the next record's travel here while a packet is built. */
+static inline void sv_ring_prepare_write(const struct sv_ring_writer *writer, uint32_t lines)
+{
+	sv_prefetch_for_write(
+		sv_ring_record(writer->ring, writer->position + (uint64_t)lines * SV_CACHE_LINE));
 }
 
 static inline uint32_t sv_ring_stamp(uint64_t position)

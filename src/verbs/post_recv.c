@@ -94,7 +94,7 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 			    ? sv_observe_receives(qp->device, false, qp->number, wr)
 			    : 0;
 
-	if (sv_unlikely(qp->state != IBV_QPS_RTS || !qp->rq.max_wr) && wr && !error)
+	if (sv_unlikely(!sv_qp_can_receive(qp) || !qp->rq.max_wr) && wr && !error)
 		error = check_qp(qp, wr);
 
 	if (!error && sv_unlikely(wr = append(&qp->rq, wr)))

@@ -6,7 +6,7 @@
 
 #include "base/copy.h"
 #include "device/ah.h"
-#include "engine/engine.h"
+#include "engine/transmit.h"
 #include "explain/names.h"
 #include "transport/state.h"
 #include "verbs/check_sends.h"
@@ -216,6 +216,7 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 	uint32_t count = 0;
 
 	sv_engine_lock(engine);
+	sv_engine_begin_post(engine, qp);
 
 	bool observed = sv_device_has_hook(qp->device, SV_HOOK_CALLS);
 	int error = sv_unlikely(observed) ? sv_observe_sends(qp, wr, whole) : 0;
@@ -234,7 +235,7 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 		if (sv_unlikely(qp->state >= IBV_QPS_SQE))
 			sv_qp_flush(qp);
 		else
-			sv_qp_wake(qp);
+			sv_engine_offer(engine, qp);
 	}
 	sv_engine_unlock(engine);
 	*list = wr;

@@ -12,9 +12,11 @@
 
 #define DATAGRAM_PATIENCE (100 * SV_MILLISECOND)
 
-/* A peer that makes us answer without ever reading cannot take all our memory. */
 enum {
-	BACKLOG_LIMIT = 1 << 16
+	/* A peer that makes us answer without ever reading cannot take all our memory. */
+	BACKLOG_LIMIT = 1 << 16,
+	/* Resuming tries every blocked QP, so it waits until many small packets fit. */
+	ROOM_TO_RESUME = 32 * 1024,
 };
 
 struct backlog_packet {
@@ -252,7 +254,7 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
-	if (sv_unlikely(path->backlog_count))
+	if (sv_unlikely(path->backlog_count || !sv_list_is_empty(&path->blocked)))
 		return SV_SEND_FULL;
 	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
 		return sv_tap_is_full(&path->engine->tap) ? SV_SEND_FULL
@@ -342,7 +344,8 @@ static bool has_room(struct sv_path *path)
 {
 	if (path->kind == SV_PATH_NETWORK)
 		return sv_network_flush(path->engine) && send_backlog(path);
-	if (send_backlog(path) && sv_ring_has_room(&path->outbox.writer, path->wanted, false))
+	if (send_backlog(path) &&
+	    sv_ring_has_room(&path->outbox.writer, SV_MAX(path->wanted, ROOM_TO_RESUME), false))
 		return true;
 	/* The reader withdraws the request when it answers it. */
 	if (!atomic_load_explicit(&path->outbox.writer.ring->wants_room, memory_order_relaxed))

@@ -209,7 +209,7 @@ static SV_NOINLINE void write_in_order(uint8_t *to, const uint8_t *from, size_t 
 	/* The plain copy must not end inside a word, which a poller would then see torn. */
 	done -= SV_MIN(done, (uintptr_t)(to + done) % 8);
 	if (done)
-		memcpy(to, from, done);
+		sv_copy_long(to, from, done);
 	while (done < size)
 		done += store_unit(to + done, from + done, size - done);
 }

@@ -11,6 +11,7 @@ enum {
 	BATCH_BYTES = 128 * 1024,
 	PACKET_COST = 4096,
 	LARGE_PAYLOAD = 1024,
+	STREAM_LOOKAHEAD = 3, /* Cache lines. */
 	LOOP_ROUNDS = 16
 };
 
@@ -98,6 +99,8 @@ static SV_FLATTEN bool receive_records(struct sv_engine *engine, struct sv_inbox
 
 	incoming.slot = inbox->slot;
 	while (spent < BATCH_BYTES && sv_ring_has_record(reader)) {
+		if (spent)
+			sv_ring_prepare_read(reader, STREAM_LOOKAHEAD);
 		spent += PACKET_COST;
 		if (sv_ring_read_carried_ack(reader, &incoming))
 			sv_engine_deliver(engine, &incoming);

@@ -101,8 +101,12 @@ static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *r
 	atomic_store_explicit(&record->stamp, sv_ring_stamp(position), memory_order_release);
 }
 
-static SV_INLINE bool copy_payload(uint8_t *to, const struct sv_outgoing *outgoing)
+static SV_INLINE bool copy_payload(struct sv_ring_writer *writer, uint8_t *to,
+				   const struct sv_outgoing *outgoing)
 {
+	if (sv_unlikely(outgoing->packet.length >= SV_BULK_FROM) && outgoing->iov_count == 1 &&
+	    outgoing->iov->iov_base != SV_IOV_VOID)
+		return sv_bulk_write(&writer->bulk, to, outgoing->iov);
 	if (outgoing->may_fault)
 		return sv_guard_gather(to, outgoing->iov, outgoing->iov_count);
 	for (unsigned int i = 0; i < outgoing->iov_count; to += outgoing->iov[i++].iov_len)
@@ -121,7 +125,7 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 	if (sv_unlikely(!sv_ring_has_room(writer, packet->length, urgent)))
 		return SV_SEND_FULL;
 	/* The reader is spinning on the first line, so that one is written last and all at once. */
-	if (sv_unlikely(!copy_payload((uint8_t *)record + offset, outgoing))) {
+	if (sv_unlikely(!copy_payload(writer, (uint8_t *)record + offset, outgoing))) {
 		writer->clean_from = writer->position + size + SV_RING_SIZE;
 		return SV_SEND_FAULT;
 	}

@@ -17,9 +17,10 @@
 #include <stdint.h>
 
 #include "base/compiler.h"
+#include "link/bulk.h"
 #include "link/link.h"
 
-#define SV_RING_SIZE (256U * 1024)
+#define SV_RING_SIZE (512U * 1024)
 #define SV_RING_MAX_RECORD (64U * 1024)
 /* Twice a cache line, since processors fetch lines in pairs. */
 #define SV_RING_APART 128
@@ -62,6 +63,7 @@ struct sv_ring_writer {
 	uint64_t clean_from; /* Lines before this position may begin with an old payload. */
 	uint64_t held_ack;   /* Not yet in a record, or 0. */
 	uint8_t ack_serial;
+	struct sv_bulk_writer bulk;
 };
 
 struct sv_ring_reader {
@@ -123,6 +125,12 @@ static inline uint32_t sv_ring_stamp(uint64_t position)
 static inline uint64_t sv_ring_position(const struct sv_ring_reader *reader)
 {
 	return atomic_load_explicit(&reader->position, memory_order_relaxed);
+}
+
+static inline void sv_ring_prepare_read(const struct sv_ring_reader *reader, uint32_t lines)
+{
+	__builtin_prefetch(sv_ring_record(reader->ring, sv_ring_position(reader) +
+								(uint64_t)lines * SV_CACHE_LINE));
 }
 
 /* Needs no lock. */

@@ -1,4 +1,4 @@
-/* The timer heap and the number table, against simple models. */
+/* The timer heap, the number table and the copies, against simple models. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "base/copy.h"
 #include "base/table.h"
 #include "base/timer.h"
 
@@ -86,11 +87,36 @@ static void a_table_finds_exactly_what_it_holds_as_it_grows(void **state)
 	sv_table_free(&table);
 }
 
+static void each_copy_moves_exactly_its_bytes(void **state)
+{
+	enum {
+		ROOM = 10000
+	};
+	static _Alignas(SV_CACHE_LINE) uint8_t from[ROOM], to[ROOM], expected[ROOM];
+	unsigned short seed[3] = { 7, 8, 9 };
+
+	(void)state;
+	for (size_t i = 0; i < ROOM; i++)
+		from[i] = (uint8_t)(1 + nrand48(seed) % 255);
+	for (size_t size = 0; size < ROOM - SV_CACHE_LINE; size += size < 200 ? 1 : 61) {
+		const uint8_t *source = from + nrand48(seed) % SV_CACHE_LINE;
+
+		memcpy(expected, source, size);
+		memset(to, 0, ROOM);
+		sv_copy(to, source, size);
+		assert_memory_equal(to, expected, ROOM);
+		memset(to, 0, ROOM);
+		sv_copy_past_cache(to, source, size);
+		assert_memory_equal(to, expected, ROOM);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(timers_fire_once_in_order_and_not_after_a_stop),
 		cmocka_unit_test(a_table_finds_exactly_what_it_holds_as_it_grows),
+		cmocka_unit_test(each_copy_moves_exactly_its_bytes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -289,6 +289,26 @@ static void only_signaled_requests_complete(int rank)
 	expect_no_wc(side.send_cq);
 }
 
+static void as_many_reads_as_advertised_may_be_in_flight(int rank)
+{
+	struct side side;
+	struct ibv_device_attr device;
+	struct ibv_qp_attr attr = pair_prepare(&side, &(struct side_options){ .depth = 256 });
+
+	expect_ok(ibv_query_device(side.context, &device));
+	attr.max_rd_atomic = attr.max_dest_rd_atomic = (uint8_t)device.max_qp_rd_atom;
+	pair_connect(&side, &attr);
+	if (rank == RESPONDER)
+		fill_pattern(side.buffer, 32768, 5);
+	barrier();
+	for (uint64_t id = 0; rank == REQUESTER && id < 256; id++)
+		post_send(&side, IBV_WR_RDMA_READ, id, 0, 32768);
+	for (uint64_t id = 0; rank == REQUESTER && id < 256; id++)
+		expect_success(side.send_cq, id);
+	expect_pattern(side.buffer, 32768, 5);
+	barrier();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -302,6 +322,7 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(the_psn_wraps_inside_a_message, 2, IBV_WR_RDMA_WRITE),
 		SCENARIO_WITH(the_psn_wraps_inside_a_message, 2, IBV_WR_RDMA_READ),
 		FOR_RELIABLE(mixed_operations_complete_in_order),
+		SCENARIO(as_many_reads_as_advertised_may_be_in_flight, 2),
 		SCENARIO(many_qps_share_a_link_without_mixing, 2),
 		SCENARIO_WITH(the_end_of_a_write_lands_last, 2, 64),
 		SCENARIO_WITH(the_end_of_a_write_lands_last, 2, 1032),

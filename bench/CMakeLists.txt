@@ -1,9 +1,10 @@
-# The programs that bench/run starts beside perftest and UCX. They use only public interfaces.
+# The programs that bench/run starts beside perftest and UCX. All but floors use only public
+# interfaces.
 
 add_library(bench_measure STATIC measure.c)
 
 add_executable(floors floors.c)
-target_link_libraries(floors PRIVATE bench_measure Threads::Threads)
+target_link_libraries(floors PRIVATE bench_measure sv_internal)
 
 add_executable(scale scale.c connection.c allocations.c)
 target_link_libraries(scale PRIVATE bench_measure sv::ibverbs)

@@ -2,7 +2,7 @@
  * What the machine allows with no protocol at all, between two spinning threads.
  *
  *   floors hop                          a cache line from one core to another
- *   floors ring                         1 MiB messages copied into a ring and out again
+ *   floors ring                         1 MiB messages into a ring and out, by the device's copies
  *   floors udp-latency PID PID ADDRESS  8-byte datagrams between two processes' network namespaces;
  *   floors udp-stream PID PID ADDRESS   trains of 4 KiB datagrams; ADDRESS is in the second one
  */
@@ -19,6 +19,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/copy.h"
+#include "link/bulk.h"
 #include "measure.h"
 
 enum {
@@ -37,7 +39,7 @@ enum {
 
 static alignas(128) atomic_uint produced;
 static alignas(128) atomic_uint consumed;
-static alignas(4096) char source[MESSAGE], ring[RING_CHUNKS][CHUNK], destination[MESSAGE];
+static alignas(4096) uint8_t source[MESSAGE], ring[RING_CHUNKS][CHUNK], destination[MESSAGE];
 static int near_socket, far_socket;
 
 /* Runs `near` here and `far` in a second thread, and returns the nanoseconds that they took. */
@@ -82,11 +84,14 @@ static void *return_hops(void *unused)
 
 static void fill_ring(void)
 {
+	struct sv_bulk_writer writer = { 0 };
+
 	memset(source, 1, sizeof(source));
 	for (unsigned int i = 0; i < CHUNKS; i++) {
 		if (i >= RING_CHUNKS)
 			await_count(&consumed, i - RING_CHUNKS + 1);
-		memcpy(ring[i % RING_CHUNKS], source + (size_t)i * CHUNK % MESSAGE, CHUNK);
+		sv_bulk_write(&writer, ring[i % RING_CHUNKS],
+			      &(struct iovec){ source + (size_t)i * CHUNK % MESSAGE, CHUNK });
 		publish_count(&produced, i + 1);
 	}
 }
@@ -95,7 +100,7 @@ static void *drain_ring(void *unused)
 {
 	for (unsigned int i = 0; i < CHUNKS; i++) {
 		await_count(&produced, i + 1);
-		memcpy(destination + (size_t)i * CHUNK % MESSAGE, ring[i % RING_CHUNKS], CHUNK);
+		sv_copy(destination + (size_t)i * CHUNK % MESSAGE, ring[i % RING_CHUNKS], CHUNK);
 		publish_count(&consumed, i + 1);
 	}
 	REQUIRE(memcmp(source, destination, MESSAGE) == 0);

@@ -55,6 +55,11 @@ static inline void sv_unlock(struct sv_lock *lock)
 		sv_lock_wake(lock);
 }
 
+static inline bool sv_lock_is_held(const struct sv_lock *lock)
+{
+	return atomic_load_explicit(&lock->held, memory_order_relaxed);
+}
+
 static inline bool sv_lock_is_wanted(const struct sv_lock *lock)
 {
 	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);

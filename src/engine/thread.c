@@ -35,13 +35,14 @@ static void kick(struct sv_thread *thread)
 {
 	const uint64_t one = 1;
 
-	if (thread->wake_at)
+	if (atomic_exchange(&thread->wake_at, 0))
 		sv_fd_write(thread->kick_fd, &one, sizeof(one));
-	thread->wake_at = 0;
 }
 
 void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline)
 {
+	if (deadline < engine->thread.due_at)
+		engine->thread.due_at = deadline;
 	if (deadline < engine->thread.wake_at)
 		kick(&engine->thread);
 }
@@ -203,11 +204,37 @@ static bool prepare_to_sleep(struct sv_engine *engine, const struct look *look)
 	/* One more look after falling asleep finds what a sender wrote without a fence. */
 	thread->ticking = thread->doorbell != SV_DOORBELL_ASLEEP || unannounced ||
 			  (sv_engine_duties(engine) & SV_DUTY_READY);
-	thread->wake_at = SV_MIN(sv_timers_deadline(&engine->device.timers),
-				 thread->ticking ? look->now + TICK : SV_NEVER);
+
+	uint64_t due_at = sv_timers_deadline(&engine->device.timers);
+
 	if (sv_list_is_linked(&engine->network_path.stalled_node))
-		thread->wake_at = SV_MIN(thread->wake_at, look->now + FULL_SOCKET_RETRY);
+		due_at = SV_MIN(due_at, look->now + FULL_SOCKET_RETRY);
+	thread->due_at = due_at;
+	thread->wake_at = SV_MIN(due_at, thread->ticking ? look->now + TICK : SV_NEVER);
 	return true;
+}
+
+/* A tick that finds a polling program at work in the engine would only fight it for the lock. */
+static bool skip_tick(struct sv_engine *engine, uint64_t *wake_at)
+{
+	struct sv_thread *thread = &engine->thread;
+	uint64_t next = sv_now() + TICK;
+
+	if (!*wake_at || polls(engine) == thread->polls_seen || !sv_lock_is_held(&engine->lock) ||
+	    !atomic_compare_exchange_strong(&thread->wake_at, wake_at, next) ||
+	    thread->due_at < next)
+		return false;
+	thread->polls_seen = polls(engine);
+	*wake_at = next;
+	return true;
+}
+
+static int wait_until(struct pollfd *sources, uint64_t wake_at)
+{
+	uint64_t now = sv_now();
+	struct timespec timeout = sv_timespec(wake_at - SV_MIN(wake_at, now));
+
+	return ppoll(sources, SOURCE_COUNT, wake_at == SV_NEVER ? NULL : &timeout, NULL);
 }
 
 /* Releases the lock, waits if `sleeps`, and serves the descriptors. True if any was ready. */
@@ -221,13 +248,12 @@ static bool wait_for_events(struct sv_engine *engine, bool sleeps)
 	};
 	uint64_t wake_at = sleeps ? thread->wake_at : 0;
 	uint64_t count;
+	int ready;
 
 	give_way(engine);
-
-	uint64_t now = sv_now();
-	struct timespec timeout = sv_timespec(wake_at - SV_MIN(wake_at, now));
-	int ready = ppoll(sources, SOURCE_COUNT, wake_at == SV_NEVER ? NULL : &timeout, NULL);
-
+	do
+		ready = wait_until(sources, wake_at);
+	while (!ready && skip_tick(engine, &wake_at));
 	/* The program has closed our descriptors: carry on by the clock, and do not spin. */
 	if ((sources[KICK].revents | sources[WATCHES].revents | sources[NETWORK].revents) &
 	    POLLNVAL)

@@ -25,7 +25,9 @@ struct sv_thread {
 	bool ticking; /* It will look at everything within a tick, without being woken. */
 	bool watches_network;
 	bool network_used; /* Since its last look. */
-	uint64_t wake_at;  /* 0 while it is awake or has been woken. */
+	/* It also uses these two without the lock, to sleep on. */
+	_Atomic uint64_t wake_at; /* 0 while it is awake or has been woken. */
+	_Atomic uint64_t due_at;  /* The latest that it may wake, ticks apart. */
 	enum sv_doorbell doorbell;
 	uint32_t one_sided_seen;
 

@@ -11,6 +11,10 @@ sv_clients_test(core core)
 sv_clients_test(core_as_root core --root)
 sv_clients_test(core_checked core --option=--check)
 sv_clients_test(extended extended)
-sv_clients_test(cm cm)
+sv_clients_test(cm cm --without rstream_async)
+# That client fails if it reads the disconnect before the last data, as it does on any device when
+# it is kept off the processor for a millisecond.
+sv_clients_test(cm_alone rstream_async)
+set_tests_properties(clients_cm_alone PROPERTIES RUN_SERIAL ON)
 sv_clients_test(stack stack)
 sv_clients_test(infiniband infiniband --option=--set=link_layer=InfiniBand)

@@ -55,12 +55,14 @@ def main():
     parser.add_argument("rows", nargs="+", metavar="ROW|GROUP")
     parser.add_argument("--root", action="store_true", help="run as root, not as an ordinary user")
     parser.add_argument("--option", action="append", default=[], help="an option of softverbs run")
+    parser.add_argument("--without", action="append", default=[], metavar="ROW")
     args = parser.parse_args()
     if args.root and os.geteuid() != 0:
         print("skipped: not root, and user namespaces are forbidden")
         return SKIPPED
 
-    rows, failed = read_rows(args.rows), []
+    rows = [row for row in read_rows(args.rows) if row["name"] not in args.without]
+    failed = []
     with tempfile.TemporaryDirectory() as prefix:
         launcher = [] if args.root else as_ordinary_user()
         launcher += on_device(*args.option, command=copy_for_everyone(Path(prefix)))

@@ -160,7 +160,7 @@ static void print_connection(const json_t *id)
 	printf("  cm id %s%s%s (%s): %s", text(id, "address"), *text(id, "peer") ? " to " : "",
 	       text(id, "peer"), text(id, "port_space"), text(id, "state"));
 	if (number(id, "qp_num"))
-		printf(", qp %#llx", number(id, "qp_num"));
+		printf(", qp %#08llx", number(id, "qp_num"));
 	end_cm_line(id);
 }
 

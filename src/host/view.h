@@ -17,6 +17,7 @@
 /* A character device that anybody may open, which stands in for those two. */
 #define SV_VIEW_DEVICE "/dev/null"
 
+#define SV_VIEW_NAME_PREFIX "/view-"
 #define SV_VIEW_ROOT_SIZE (SV_RUNTIME_DIR_SIZE + 32)
 
 /* Pairs of strings: an absolute path, then the file's text, which is empty for a device. */

@@ -103,7 +103,7 @@ bool sv_view_publish(const struct sv_view *view, const char *path, char root[SV_
 
 	if (!sv_runtime_dir(runtime))
 		return false;
-	(void)snprintf(root, SV_VIEW_ROOT_SIZE, "%s/view-%016" PRIx64, runtime,
+	(void)snprintf(root, SV_VIEW_ROOT_SIZE, "%s" SV_VIEW_NAME_PREFIX "%016" PRIx64, runtime,
 		       sv_hash(view->files, view->size));
 	for (const char *file = view->files; file; file = next_file(view, file)) {
 		if (strcmp(file, path) == 0)

@@ -52,11 +52,17 @@ static bool is_below_a_directory(const char *path)
 	return false;
 }
 
+/* libc declares its paths non-null, but programs pass NULL and expect EFAULT. */
+static bool is_given(const char *path)
+{
+	__asm__("" : "+r"(path));
+	return path;
+}
+
 static bool may_be_ours(const char *path)
 {
-	/* libc declares its paths non-null, but programs pass NULL and expect EFAULT. */
-	__asm__("" : "+r"(path));
-	return path && path[0] == '/' && (strstr(path, "/infiniband") || strstr(path, "/rdma_cm"));
+	return is_given(path) && path[0] == '/' &&
+	       (strstr(path, "/infiniband") || strstr(path, "/rdma_cm"));
 }
 
 bool sv_is_in_view(const char *path, struct sv_view_path *normal)
@@ -141,9 +147,35 @@ static SV_COLD const char *redirect(const char *path, struct sv_redirection *roo
 	return published ? room->text : path;
 }
 
+/* Counters are written when they are asked for, so a relative path alone would not find them. */
+static SV_COLD const char *redirect_relative(const char *path, struct sv_redirection *room)
+{
+	struct sv_view_path normal;
+	int saved = errno;
+	bool has_directory = getcwd(room->text, sizeof(room->text));
+
+	errno = saved;
+
+	const char *root = has_directory ? strstr(room->text, SV_VIEW_NAME_PREFIX) : NULL;
+	const char *inside = root ? strstr(root, "/sys/class/infiniband") : NULL;
+	size_t length = inside ? strlen(room->text) : 0;
+
+	if (!inside || length + strlen(path) + 2 > sizeof(room->text))
+		return path;
+	room->text[length] = '/';
+	memcpy(room->text + length + 1, path, strlen(path) + 1);
+	if (!sv_is_in_view(inside, &normal) || !strstr(normal.text, "/ports/1/"))
+		return path;
+	return redirect(normal.text, room) == room->text ? room->text : path;
+}
+
 const char *sv_redirect(const char *path, struct sv_redirection *room)
 {
-	return sv_unlikely(may_be_ours(path)) ? redirect(path, room) : path;
+	if (sv_unlikely(may_be_ours(path)))
+		return redirect(path, room);
+	if (is_given(path) && path[0] != '/' && sv_unlikely(strstr(path, "counters")))
+		return redirect_relative(path, room);
+	return path;
 }
 
 static int fail(int error)

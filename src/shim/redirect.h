@@ -1,7 +1,7 @@
 /*
  * Leads the paths of the sysfs view to where its files really are.
  *
- * Any other path costs two string searches: no lock, no allocation and no system call, so the
+ * Any other path costs string searches, and at most a getcwd(): no lock and no allocation, so the
  * hooks stay safe in signal handlers and after vfork(). The view is described afresh for each use,
  * which is how it follows the host's addresses.
  */

@@ -136,6 +136,12 @@ class Status(DebugCase):
         self.start_pair()
         self.assertGreater(counter("counters/port_xmit_packets"), packets)
 
+    def test_counters_are_found_by_relative_paths(self):
+        run_pair([*on_device(), *PINGPONG], [*on_device(), *PINGPONG, "127.0.0.1"])
+        output = run([*on_device(), "sh", "-c", f"cd {PORT} && cat hw_counters/sent_p*"])
+        self.assertEqual(int(output), counter("hw_counters/sent_pkts"))
+        self.assertGreater(int(output), 0)
+
 
 class Probing(DebugCase):
     def test_ucx_and_libfabric_probe_in_silence(self):

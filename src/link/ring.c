@@ -13,7 +13,11 @@ enum {
 	MAX_OVERHEAD = 3 * SV_CACHE_LINE,
 	ALIGNED_FROM = 256, /* A payload this long starts on a cache line. */
 	ACK_ONLY = 0xff,    /* In mtu_shift: the record has no packet. */
+	END_OF_LAP = 0xfe,  /* Likewise, and the next record is the ring's first. */
 	MAX_MTU_SHIFT = 12,
+	SHORT_LAP = 32 * 1024,
+	SHORTCUT_MAX_LAG = 8 * 1024,
+	SHORTCUT_MAX_PAYLOAD = 1024,
 };
 
 /* A held ACK: a serial number, and the low bits of the QP number, the MSN and the PSN. */
@@ -91,14 +95,48 @@ static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *r
 	record->held_ack = writer->held_ack;
 	writer->held_ack = 0;
 	writer->position += size;
-	/* Where the reader looks next, last lap's payload could pass for a stamp. */
-	if (writer->position < writer->clean_from)
+	/* Where the reader looks next, an earlier lap's payload could pass for a stamp. */
+	if (writer->position < writer->clean_from || writer->position >= writer->shortcut_at)
 		atomic_store_explicit(&sv_ring_record(writer->ring, writer->position)->stamp, 0,
 				      memory_order_relaxed);
-	if (size > SV_CACHE_LINE)
-		writer->clean_from = writer->position + SV_RING_SIZE;
 	/* Release: the whole record must be visible before the reader sees its stamp. */
 	atomic_store_explicit(&record->stamp, sv_ring_stamp(position), memory_order_release);
+}
+
+static uint32_t rest_of_lap(uint64_t position)
+{
+	return SV_RING_SIZE - position % SV_RING_SIZE;
+}
+
+/* Comes before a record, once in a lap. After a shortcut there is room for that record. */
+static SV_NOINLINE void consider_shortcut(struct sv_ring_writer *writer, uint32_t length)
+{
+	uint64_t position = writer->position;
+	uint64_t lap_end = position + rest_of_lap(position);
+	struct sv_record *record = sv_ring_record(writer->ring, position);
+
+	if (position % SV_RING_SIZE < SHORT_LAP) {
+		writer->shortcut_at = lap_end - SV_RING_SIZE + SHORT_LAP;
+		return;
+	}
+	writer->shortcut_at = lap_end + SHORT_LAP;
+	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
+	if (length <= SHORTCUT_MAX_PAYLOAD && position - writer->consumed <= SHORTCUT_MAX_LAG) {
+		record->mtu_shift = END_OF_LAP;
+		publish(writer, record, rest_of_lap(position));
+		writer->took_shortcut = true;
+	} else if (writer->took_shortcut) {
+		/* The lines that were passed over may hold anything, of any age. */
+		writer->clean_from = SV_MAX(writer->clean_from, lap_end);
+		writer->took_shortcut = false;
+	}
+}
+
+static SV_INLINE struct sv_record *next_record(struct sv_ring_writer *writer, uint32_t length)
+{
+	if (sv_unlikely(writer->position >= writer->shortcut_at))
+		consider_shortcut(writer, length);
+	return sv_ring_record(writer->ring, writer->position);
 }
 
 static SV_INLINE bool copy_payload(struct sv_ring_writer *writer, uint8_t *to,
@@ -118,7 +156,7 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 				  bool urgent)
 {
 	const struct sv_packet *packet = &outgoing->packet;
-	struct sv_record *record = sv_ring_record(writer->ring, writer->position);
+	struct sv_record *record = next_record(writer, packet->length);
 	uint32_t offset = payload_offset(packet->opcode, packet->length);
 	uint32_t size = SV_ALIGN_UP(offset + packet->length, SV_CACHE_LINE);
 
@@ -137,6 +175,8 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 	record->length = (uint16_t)packet->length;
 	record->mtu_shift = packet->mtu_shift;
 	publish(writer, record, size);
+	if (size > SV_CACHE_LINE)
+		writer->clean_from = writer->position + SV_RING_SIZE;
 	return SV_SEND_DONE;
 }
 
@@ -157,7 +197,7 @@ bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack
 
 bool sv_ring_release_ack(struct sv_ring_writer *writer)
 {
-	struct sv_record *record = sv_ring_record(writer->ring, writer->position);
+	struct sv_record *record = next_record(writer, 0);
 
 	if (!sv_ring_has_room(writer, 0, true))
 		return false;
@@ -249,9 +289,10 @@ enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incomi
 	const struct sv_record *record = sv_ring_record(reader->ring, sv_ring_position(reader));
 	uint8_t mtu_shift = *(const volatile uint8_t *)&record->mtu_shift;
 
-	if (mtu_shift != ACK_ONLY)
+	if (mtu_shift < END_OF_LAP)
 		return take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
 									: SV_RING_GARBAGE;
-	reader->record_size = SV_CACHE_LINE;
+	reader->record_size =
+		mtu_shift == ACK_ONLY ? SV_CACHE_LINE : rest_of_lap(sv_ring_position(reader));
 	return SV_RING_NO_PACKET;
 }

@@ -7,6 +7,9 @@
  * An ACK on its own would cost the reply behind it a line's round trip, so the writer may instead
  * hold it: in a line of its own that the reader seldom looks at, and again in the next record.
  * It is in the reader's reach from the first moment, even if the writer is killed.
+ *
+ * While small records are read as fast as they come, each lap ends early. So they stay in a few
+ * pages, and the rest of the ring costs neither memory nor page faults.
  */
 #ifndef SV_LINK_RING_H
 #define SV_LINK_RING_H
@@ -59,9 +62,11 @@ static_assert(SV_MAX_BURST + 1024 <= SV_RING_MAX_RECORD, "a forwarded burst fits
 struct sv_ring_writer {
 	struct sv_ring *ring;
 	uint64_t position;
-	uint64_t consumed;   /* As last seen. */
-	uint64_t clean_from; /* Lines before this position may begin with an old payload. */
-	uint64_t held_ack;   /* Not yet in a record, or 0. */
+	uint64_t consumed;    /* As last seen. */
+	uint64_t clean_from;  /* Lines before this position may begin with an old payload. */
+	uint64_t shortcut_at; /* Where the lap may next end early. */
+	bool took_shortcut;
+	uint64_t held_ack; /* Not yet in a record, or 0. */
 	uint8_t ack_serial;
 	struct sv_bulk_writer bulk;
 };
@@ -77,7 +82,7 @@ struct sv_ring_reader {
 
 enum sv_read_result {
 	SV_RING_PACKET,
-	SV_RING_NO_PACKET, /* The record only carries an ACK. */
+	SV_RING_NO_PACKET, /* The record only carries an ACK, or ends the lap. */
 	SV_RING_GARBAGE,
 };
 

@@ -1,0 +1,129 @@
+/* A ring's writer and reader in one thread, with payloads that imitate the stamps of later laps. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "link/ring.h"
+
+enum {
+	PHASES = 3000,
+	LARGEST = 40000,
+	ALIGNED_PAYLOAD = 256
+};
+
+struct ends {
+	struct sv_ring_writer writer;
+	struct sv_ring_reader reader;
+	uint32_t written;
+	uint32_t read;
+	unsigned short seed[3];
+};
+
+static uint32_t pick(struct ends *ends, uint32_t limit)
+{
+	return (uint32_t)nrand48(ends->seed) % limit;
+}
+
+static int open_ends(void **state)
+{
+	static struct ends ends;
+	int fd = sv_ring_create();
+	struct sv_ring *ring = sv_ring_map(fd, NULL);
+
+	close(fd);
+	ends = (struct ends){ .writer.ring = ring, .reader.ring = ring, .seed = { 1, 2, 3 } };
+	*state = &ends;
+	return !ring;
+}
+
+static int close_ends(void **state)
+{
+	sv_ring_unmap(((struct ends *)*state)->writer.ring);
+	return 0;
+}
+
+static bool write_packet(struct ends *ends, uint32_t length)
+{
+	static uint32_t payload[LARGEST / sizeof(uint32_t)];
+	uint64_t later = ends->writer.position + (1 + pick(ends, 8)) * (uint64_t)SV_RING_SIZE;
+	const struct sv_outgoing outgoing = {
+		.packet = { .opcode = SV_OP_SEND_ONLY, .psn = ends->written, .length = length },
+		.iov_count = 1,
+		.iov = { { payload, length } },
+	};
+
+	for (uint32_t at = 0; length >= ALIGNED_PAYLOAD && at < length; at += SV_CACHE_LINE)
+		payload[at / sizeof(uint32_t)] = sv_ring_stamp(later + SV_CACHE_LINE + at);
+	if (sv_ring_write(&ends->writer, &outgoing, false) != SV_SEND_DONE)
+		return false;
+	ends->written++;
+	return true;
+}
+
+static void read_all(struct ends *ends)
+{
+	struct sv_incoming incoming;
+
+	while (sv_ring_has_record(&ends->reader)) {
+		assert_true(sv_ring_position(&ends->reader) < ends->writer.position);
+
+		enum sv_read_result result = sv_ring_read(&ends->reader, &incoming);
+
+		assert_int_not_equal(result, SV_RING_GARBAGE);
+		if (result == SV_RING_PACKET)
+			assert_int_equal(incoming.packet.psn, ends->read++);
+		sv_ring_advance(&ends->reader);
+	}
+	sv_ring_publish_position(&ends->reader);
+	assert_int_equal(ends->read, ends->written);
+}
+
+static void the_reader_finds_each_record_once_and_no_other(void **state)
+{
+	static const uint32_t limits[] = { 8, 8, 1000, LARGEST };
+	struct ends *ends = *state;
+
+	for (int phase = 0; phase < PHASES; phase++) {
+		uint32_t limit = limits[pick(ends, SV_COUNT_OF(limits))];
+		uint32_t lag = pick(ends, 4) ? 1 : 1000;
+
+		for (uint32_t left = pick(ends, limit == LARGEST ? 20 : 2000); left; left--) {
+			if (!write_packet(ends, pick(ends, limit))) {
+				assert_int_not_equal(ends->read, ends->written);
+				read_all(ends);
+			} else if (!pick(ends, lag)) {
+				read_all(ends);
+			}
+		}
+	}
+	read_all(ends);
+}
+
+static void small_records_that_are_read_at_once_stay_in_a_few_pages(void **state)
+{
+	struct ends *ends = *state;
+
+	for (int i = 0; i < 20000; i++) {
+		assert_true(write_packet(ends, 8));
+		assert_in_range(ends->writer.position % SV_RING_SIZE, 0, 32 * 1024);
+		read_all(ends);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(the_reader_finds_each_record_once_and_no_other,
+						open_ends, close_ends),
+		cmocka_unit_test_setup_teardown(
+			small_records_that_are_read_at_once_stay_in_a_few_pages, open_ends,
+			close_ends),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -2,8 +2,8 @@
 
 #include "engine/receive.h"
 
-#define LOCAL_PATIENCE (20 * SV_MICROSECOND)
-#define NETWORK_PATIENCE (50 * SV_MICROSECOND)
+/* Longer than a wake-up takes the peer, or one miss would make the peer miss in turn. */
+#define PATIENCE (50 * SV_MICROSECOND)
 
 enum {
 	ALLOWANCE = 16384,
@@ -35,7 +35,7 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 {
 	struct sv_reply_wait *wait = &engine->reply_wait;
 	bool network = sv_engine_duties(engine) & SV_DUTY_NETWORK;
-	uint64_t deadline = sv_now() + (network ? NETWORK_PATIENCE : LOCAL_PATIENCE);
+	uint64_t deadline = sv_now() + PATIENCE;
 
 	wait->allowance--;
 	while (wait->due && sv_now() < deadline) {

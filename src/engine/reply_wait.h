@@ -4,7 +4,7 @@
  * Programs that talk by WRITEs poll for their send's completion and then spin on memory. No verb
  * runs then, so each answer needs the engine's thread woken, often with no core free for it. When
  * the thread sees that happen, polls begin to hold such a completion back for a moment and take the
- * answer themselves. A wait is bounded by about what the wake-up would have cost; waits in vain end
+ * answer themselves. A wait is bounded by what a slow wake-up would have cost; waits in vain end
  * the habit, and make it slower to return.
  */
 #ifndef SV_ENGINE_REPLY_WAIT_H

@@ -49,7 +49,7 @@ set_target_properties(sv_library PROPERTIES SUFFIX .so.1 LINK_DEPENDS "${version
 set_source_files_properties(${hook_sources} PROPERTIES COMPILE_OPTIONS
   "-U_FORTIFY_SOURCE;-U_FILE_OFFSET_BITS;-U_TIME_BITS;-fno-sanitize=nonnull-attribute")
 # The guard exists to catch bad addresses.
-set_source_files_properties(base/guard.c PROPERTIES
+set_source_files_properties(base/guard.c base/copy.c PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute)
 
 # libibverbs.so: empty, and depending on the library, so that dlopen("libibverbs.so") finds it.

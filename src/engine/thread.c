@@ -1,6 +1,7 @@
 #include "engine/thread.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -308,6 +309,7 @@ static void *run(void *argument)
 
 	prctl(PR_SET_NAME, "softverbs");
 	prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK);
+	engine->thread.started = true;
 	sv_engine_lock(engine);
 	while (!engine->thread.stopping) {
 		bool sleeps = take_a_look(engine, woken);
@@ -347,7 +349,14 @@ int sv_thread_start(struct sv_engine *engine)
 	struct sv_thread *thread = &engine->thread;
 
 	thread->kick_fd = sv_fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-	return thread->kick_fd < 0 ? errno : create_thread(engine);
+
+	int error = thread->kick_fd < 0 ? errno : create_thread(engine);
+
+	/* A thread that starts holds a sanitizer's locks, which a fork would leave held for ever.
+	 */
+	while (!error && !thread->started)
+		sched_yield();
+	return error;
 }
 
 void sv_thread_stop(struct sv_engine *engine)

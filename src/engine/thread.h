@@ -21,6 +21,7 @@ struct sv_polling {
 struct sv_thread {
 	pthread_t id;
 	int kick_fd;
+	_Atomic bool started;
 	bool stopping;
 	bool ticking; /* It will look at everything within a tick, without being woken. */
 	bool watches_network;

@@ -3,26 +3,52 @@
 import statistics
 from dataclasses import dataclass
 
-from probes import Figure, Probe
+from probes import Figure, Probe, floor
 from rows import Row
+
+HOP = floor("hop", "median_us")
+# A hop that differs by this factor means that a hypervisor has moved the cores.
+MOVED = 2
+ATTEMPTS_PER_PAIR = 3
 
 
 @dataclass(frozen=True)
 class Comparison:
     figures: list[Figure]
     peer_figures: list[Figure]
+    hops: list[float]
 
     def ratios(self) -> list[float]:
         return [ours.value / theirs.value for ours, theirs in zip(self.figures, self.peer_figures)]
 
+    def by_placement(self) -> list["Comparison"]:
+        """The pairs taken on near cores and those taken on far ones, if there were both."""
+        parts = [Comparison([], [], []), Comparison([], [], [])]
+        for index, hop in enumerate(self.hops):
+            part = parts[hop > MOVED * min(self.hops)]
+            part.figures.append(self.figures[index])
+            part.peer_figures.extend(self.peer_figures[index:index + 1])
+            part.hops.append(hop)
+        return [part for part in parts if part.figures]
+
 
 def alternate(probe: Probe, peer: Probe | None, pairs: int) -> Comparison:
-    """A machine's speed drifts, so only figures taken next to each other are compared."""
-    comparison = Comparison([], [])
+    """A machine's speed drifts, so only figures taken next to each other are compared.
+
+    A pair during which the cores moved is taken again, whatever its figures.
+    """
+    comparison = Comparison([], [], [])
     for _ in range(pairs):
-        comparison.figures.append(probe())
-        if peer:
-            comparison.peer_figures.append(peer())
+        for _attempt in range(ATTEMPTS_PER_PAIR):
+            hops, taken = [HOP().value], []
+            for each in filter(None, (probe, peer)):
+                taken.append(each())
+                hops.append(HOP().value)
+            if max(hops) < MOVED * min(hops):
+                break
+        comparison.figures.append(taken[0])
+        comparison.peer_figures.extend(taken[1:])
+        comparison.hops.append(statistics.median(hops))
     return comparison
 
 
@@ -50,10 +76,11 @@ def _verdict(row: Row, result: float) -> str:
 
 def describe(row: Row, comparison: Comparison) -> str:
     line = f"  {row.name:<15} {row.title:<36} {_summary(comparison.figures, row.unit):<22}"
+    placement = f"[{len(comparison.hops)} at hop {statistics.median(comparison.hops):.2f} us]"
     ratios = comparison.ratios()
     if not ratios:
-        return f"{line} {_verdict(row, median(comparison.figures))}".rstrip()
+        return f"{line} {placement} {_verdict(row, median(comparison.figures))}".rstrip()
     ratio = statistics.median(ratios)
     peer = f"{row.peer_title}: {_summary(comparison.peer_figures, row.unit)}"
     spread = f"ratio {ratio:.3g} ({min(ratios):.3g} to {max(ratios):.3g})"
-    return f"{line} {peer:<36} {spread:<27} {_verdict(row, ratio)}".rstrip()
+    return f"{line} {peer:<36} {spread:<27} {placement} {_verdict(row, ratio)}".rstrip()

@@ -24,7 +24,8 @@
 #include "measure.h"
 
 enum {
-	HOPS = 2000000,
+	HOPS = 100000,
+	HOPS_PER_SAMPLE = 100,
 	MESSAGE = 1 << 20,
 	CHUNK = 32 << 10,
 	RING_CHUNKS = 16,
@@ -67,10 +68,18 @@ static void publish_count(atomic_uint *counter, unsigned int count)
 
 static void serve_hops(void)
 {
-	for (unsigned int i = 1; i <= HOPS; i++) {
-		publish_count(&produced, i);
-		await_count(&consumed, i);
+	static uint64_t samples[HOPS / HOPS_PER_SAMPLE];
+
+	for (unsigned int i = 0, sample = 0; i < HOPS; sample++) {
+		uint64_t start = now_ns();
+
+		do {
+			publish_count(&produced, ++i);
+			await_count(&consumed, i);
+		} while (i % HOPS_PER_SAMPLE);
+		samples[sample] = (now_ns() - start) / HOPS_PER_SAMPLE;
 	}
+	report_latency(samples, HOPS / HOPS_PER_SAMPLE);
 }
 
 static void *return_hops(void *unused)
@@ -198,7 +207,7 @@ static double stream_ns(void)
 int main(int argc, char **argv)
 {
 	if (argc == 2 && strcmp(argv[1], "hop") == 0) {
-		report("microseconds", run_both(serve_hops, return_hops) / 1e3 / (2.0 * HOPS));
+		run_both(serve_hops, return_hops);
 	} else if (argc == 2 && strcmp(argv[1], "ring") == 0) {
 		report("gigabytes_per_second",
 		       (double)CHUNKS * CHUNK / run_both(fill_ring, drain_ring));

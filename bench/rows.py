@@ -121,7 +121,7 @@ CONTEXT = Group("context", "Other conditions, and UCX's fastest raw transports",
 ])
 
 FLOORS = Group("floors", "The machine's floors, with no protocol", [
-    Row("hop", "a cache line between cores", "us", floor("hop", "microseconds")),
+    Row("hop", "a cache line between cores", "us", floor("hop", "median_us")),
     Row("ring", "two copies through a ring", "GB/s", floor("ring", "gigabytes_per_second")),
     Row("udp_lat", "UDP over veth, 8 B", "us", floor("udp-latency", "median_us", JUMBO)),
     Row("udp_bw", "UDP over veth, 4 KiB in trains", "GB/s",

@@ -27,8 +27,9 @@ def _sweep(where: str, place: Place, environment: list[str], budget: int,
                 perftest_bandwidth(place, "ib_send_bw", size, count),
                 ucx_bandwidth(place, environment, "-t tag_bw", size, count), pairs)),
         ):
-            lines[0].values.append(median(comparison.figures))
-            lines[1].values.append(median(comparison.peer_figures))
+            nearest = comparison.by_placement()[0]
+            lines[0].values.append(median(nearest.figures))
+            lines[1].values.append(median(nearest.peer_figures))
         print(f"  {where:<14} {size_label(size):>8} "
               f"{latency[0].values[-1]:9.3g} us (UCX {latency[1].values[-1]:7.3g}) "
               f"{bandwidth[0].values[-1]:9.3g} GB/s (UCX {bandwidth[1].values[-1]:7.3g})",

@@ -72,7 +72,7 @@ def _ucx(place: Place, environment: list[str], options: str, size: int,
             [*ends.client.enter, *argv, ends.server.address, "-c", str(cpus[0]), *options.split(),
              "-s", str(size), "-n", str(iterations), "-w", str(iterations // 20), "-f", "-v"],
             DEADLINE)
-    return [float(column) for column in _find(r"^\d+(?:,[.\d]+){7}$", output)[-1].split(",")]
+    return [float(column) for column in _find(r"^ *\d+(?:,[.\d]+){7}$", output)[-1].split(",")]
 
 
 def ucx_latency(place: Place, environment: list[str], options: str, size: int, iterations: int,

@@ -108,15 +108,18 @@ static enum sv_send_result send_datagram(struct sv_engine *engine,
 	return SV_SEND_DONE;
 }
 
-/* False if the QP has nothing to send now, or must wait for room. */
+/* Adds its cost to *spent. False if the QP has nothing to send now, or must wait for room. */
 static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
-				 struct sv_outgoing *outgoing)
+				 struct sv_outgoing *outgoing, uint32_t *spent)
 {
 	struct sv_path *path = NULL;
 	enum sv_send_result result = SV_SEND_DONE;
 
-	if (!sv_transport_next(qp, outgoing))
+	/* A bind or an invalidation sends nothing, and still counts against the batch. */
+	if (!sv_transport_next(qp, outgoing)) {
+		*spent += PACKET_COST;
 		return false;
+	}
 	if (qp->service == SV_SERVICE_UD)
 		result = send_datagram(engine, outgoing, &path);
 	else if ((path = connected_path(engine, qp)))
@@ -132,6 +135,7 @@ static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
 		sv_transport_sent(qp, outgoing);
 	else
 		sv_transport_faulted(qp, outgoing);
+	*spent += PACKET_COST + outgoing->packet.length;
 	return true;
 }
 
@@ -141,10 +145,7 @@ static SV_FLATTEN uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
 	struct sv_outgoing outgoing;
 	uint32_t spent = 0;
 
-	while (send_burst(engine, qp, &outgoing)) {
-		spent += PACKET_COST + outgoing.packet.length;
-		if (!sv_transport_has_more(qp))
-			break;
+	while (send_burst(engine, qp, &outgoing, &spent) && sv_transport_has_more(qp)) {
 		if (spent >= TURN_BYTES || !sv_list_is_empty(&engine->device.acking)) {
 			sv_qp_wake(qp);
 			break;

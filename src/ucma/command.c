@@ -98,11 +98,6 @@ struct request {
 	struct iovec response;
 };
 
-static bool read_program(void *to, const void *from, size_t size)
-{
-	return sv_guard_gather(to, &(struct iovec){ (void *)from, size }, 1);
-}
-
 static int refuse_unreadable(struct sv_ucma_call *call)
 {
 	return sv_refuse_loudly(call->log, SV_CAUSE_BAD_RANGE, "the command cannot be read");
@@ -111,7 +106,7 @@ static int refuse_unreadable(struct sv_ucma_call *call)
 static int read_header(struct sv_ucma_call *call, const void *buffer, size_t size,
 		       struct rdma_ucm_cmd_hdr *header)
 {
-	if (size >= sizeof(*header) && !read_program(header, buffer, sizeof(*header)))
+	if (size >= sizeof(*header) && !sv_guard_copy(header, buffer, sizeof(*header)))
 		return refuse_unreadable(call);
 	if (size < sizeof(*header) || header->in > size - sizeof(*header))
 		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_COMMAND,
@@ -161,8 +156,8 @@ static int read_request(struct sv_ucma_call *call, const void *buffer, size_t si
 		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_COMMAND,
 					"the arguments need %u bytes, and have %u",
 					command->min_size, header.in);
-	if (!read_program(&call->in, (const char *)buffer + sizeof(header),
-			  SV_MIN(header.in, command->size)))
+	if (!sv_guard_copy(&call->in, (const char *)buffer + sizeof(header),
+			   SV_MIN(header.in, command->size)))
 		return refuse_unreadable(call);
 	return command->response_size ? find_response(call, request, header.out) : 0;
 }

@@ -105,7 +105,6 @@ static const struct option {
 static int set(struct sv_ucma_call *call, const struct option *option)
 {
 	const struct rdma_ucm_set_option *in = &call->in.set_option;
-	const struct iovec from = { sv_ucma_pointer(in->optval), in->optlen };
 	union value value = { .paths = { { 0 } } };
 
 	if (!in->optlen || in->optlen % option->size ||
@@ -113,7 +112,7 @@ static int set(struct sv_ucma_call *call, const struct option *option)
 		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
 					"option %u takes a value of size %zu, not %u", in->optname,
 					option->size, in->optlen);
-	if (!sv_guard_gather(&value, &from, 1))
+	if (!sv_guard_copy(&value, sv_ucma_pointer(in->optval), in->optlen))
 		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_RANGE,
 					"the option's value cannot be read");
 	return option->set(call->id, &value);

@@ -6,7 +6,6 @@
  * SOFTVERBS_TEST_SEED chooses the seed. It fixes each thread's choices, though not their
  * interleaving.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
@@ -147,16 +146,13 @@ struct footprint {
 static struct footprint measure_footprint(void)
 {
 	struct mallinfo2 heap = mallinfo2();
-	struct footprint footprint = { .heap = heap.uordblks + heap.hblkhd };
-	DIR *descriptors = must(opendir("/proc/self/fd"));
+	struct footprint footprint = { .descriptors = count_descriptors(),
+				       .heap = heap.uordblks + heap.hblkhd };
 	FILE *maps = must(fopen("/proc/self/maps", "re"));
 	char line[512];
 
-	while (readdir(descriptors))
-		footprint.descriptors++;
 	while (fgets(line, sizeof(line), maps))
 		footprint.mappings += strstr(line, "/memfd:") != NULL;
-	closedir(descriptors);
 	(void)fclose(maps);
 	return footprint;
 }

@@ -1,5 +1,4 @@
 /* Ending connections, by a call or with the process, and what is left afterwards. */
-#include <dirent.h>
 #include <malloc.h>
 
 #include "cm/ids.h"
@@ -172,17 +171,6 @@ static void the_last_message_arrives_ahead_of_the_disconnect(int rank)
 	expect_cm_ok(rdma_disconnect(id));
 	if (rank == CLIENT)
 		expect_success(id->send_cq, 0);
-}
-
-static unsigned int count_descriptors(void)
-{
-	DIR *directory = must(opendir("/proc/self/fd"));
-	unsigned int count = 0;
-
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
 }
 
 static size_t allocated_bytes(void)

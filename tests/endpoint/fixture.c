@@ -1,6 +1,5 @@
 #include "fixture.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,17 +94,6 @@ void open_connected(struct end *end, const struct sve_group_config *config)
 	open_end(end, config);
 	start_connecting(end);
 	finish_connecting(end);
-}
-
-unsigned int count_descriptors(void)
-{
-	DIR *directory = must(opendir("/proc/self/fd"));
-	unsigned int count = 0;
-
-	while (readdir(directory))
-		count++;
-	closedir(directory);
-	return count;
 }
 
 void call_failed(const char *call, const char *file, int line)

@@ -49,8 +49,6 @@ void start_connecting(struct end *end);
 void finish_connecting(struct end *end);
 void open_connected(struct end *end, const struct sve_group_config *config);
 
-unsigned int count_descriptors(void);
-
 /* A call must return 0 or a handle. */
 #define succeeds(call) succeeds_at(!(call), #call, __FILE__, __LINE__)
 #define made(call) ((__typeof__(call))made_at(call, #call, __FILE__, __LINE__))

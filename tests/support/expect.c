@@ -1,5 +1,6 @@
 #include "support/expect.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -106,6 +107,17 @@ void expect_no_wc_at(struct ibv_cq *cq, const char *file, int line)
 	}
 	peer_fail_at(file, line, "unexpected completion: wr %" PRIu64 ", \"%s\"", wc.wr_id,
 		     ibv_wc_status_str(wc.status));
+}
+
+unsigned int count_descriptors(void)
+{
+	DIR *directory = must(opendir("/proc/self/fd"));
+	unsigned int count = 0;
+
+	while (readdir(directory))
+		count++;
+	closedir(directory);
+	return count;
 }
 
 bool becomes_readable(int fd, int timeout_ms)

@@ -63,6 +63,8 @@ void skip_log(void);
 unsigned int count_log_lines(const char *text);
 
 bool becomes_readable(int fd, int timeout_ms);
+/* Exceeds the number that are open by a constant, so it serves for comparisons. */
+unsigned int count_descriptors(void);
 
 /* Bytes that depend on the seed and on their position, so that a shifted copy does not pass. */
 void fill_pattern(void *data, size_t size, uint64_t seed);

@@ -46,13 +46,23 @@ static inline bool sv_fd_blocks(int fd)
 	return flags >= 0 && !(flags & O_NONBLOCK);
 }
 
+/*
+ * Defined in a program built with a sanitizer. ThreadSanitizer sees libc make a descriptor, and
+ * unless it is told of the close, takes the number's next use in another thread for a race.
+ */
+void __sanitizer_syscall_pre_impl_close(long fd) /* NOLINT */
+	__attribute__((weak, visibility("default")));
+
 /* Closes *fd if it is open, marks it closed and keeps errno. */
 static inline void sv_fd_close(int *fd)
 {
 	int saved = errno;
 
-	if (*fd >= 0)
+	if (*fd >= 0) {
+		if (__sanitizer_syscall_pre_impl_close)
+			__sanitizer_syscall_pre_impl_close(*fd);
 		syscall(SYS_close, *fd);
+	}
 	*fd = -1;
 	errno = saved;
 }

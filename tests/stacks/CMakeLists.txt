@@ -4,7 +4,7 @@ if(SV_SANITIZE)
 endif()
 
 add_executable(loopback loopback.c loopback_main.c)
-target_link_libraries(loopback PRIVATE sv::ibverbs)
+target_link_libraries(loopback PRIVATE sv::ibverbs Threads::Threads)
 add_library(loopback_jni MODULE loopback.c loopback_jni.c)
 target_link_libraries(loopback_jni PRIVATE sv::ibverbs)
 add_executable(late_binding late_binding.c)

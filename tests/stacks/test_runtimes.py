@@ -66,7 +66,7 @@ class Runtimes(unittest.TestCase):
         for compiler, sanitizer in (("gcc", "address"), ("clang", "address"), ("gcc", "thread")):
             with self.subTest(compiler=compiler, sanitizer=sanitizer):
                 program = self.build_with(compiler, sanitizer)
-                self.assertNotIn("Sanitizer", on_softverbs(program, "write", "unmapped"))
+                self.assertNotIn("Sanitizer", on_softverbs(program, "reuse", "unmapped"))
                 status, output = run_to_failure(program, "write", "crash")
                 self.assertRegex(output, r"(?s)done: write.*Sanitizer: SEGV")
                 self.assertNotEqual(status, 0)

@@ -11,7 +11,7 @@
 enum {
 	SPINS = 200
 };
-/* Bounds the delay from a missed wake-up. */
+/* Bounds the delay from a missed wake-up. A crowd of waiters shares one such alarm between them. */
 #define NAP (200 * SV_MICROSECOND)
 
 void __tsan_release(void *address) __attribute__((weak, visibility("default"))); /* NOLINT */
@@ -42,7 +42,7 @@ static bool spin(struct sv_lock *lock)
 
 static void nap(struct sv_lock *lock)
 {
-	struct timespec length = sv_timespec(NAP);
+	struct timespec length = sv_timespec(NAP * atomic_load(&lock->waiters));
 	int saved = errno;
 
 	atomic_store(&lock->sleepers, 1);
@@ -53,11 +53,16 @@ static void nap(struct sv_lock *lock)
 SV_NOINLINE bool sv_lock_until(struct sv_lock *lock, uint64_t deadline)
 {
 	bool taken;
+	bool slept = false;
 
 	atomic_fetch_add(&lock->waiters, 1);
-	while (!(taken = spin(lock)) && (deadline == SV_NEVER || sv_now() < deadline))
+	while (!(taken = spin(lock)) && (deadline == SV_NEVER || sv_now() < deadline)) {
 		nap(lock);
-	atomic_fetch_sub(&lock->waiters, 1);
+		slept = true;
+	}
+	/* A release wakes one sleeper, who sees to it that the next release wakes another. */
+	if (atomic_fetch_sub(&lock->waiters, 1) > 1 && slept)
+		atomic_store(&lock->sleepers, 1);
 	return taken;
 }
 
@@ -66,6 +71,6 @@ SV_COLD void sv_lock_wake(struct sv_lock *lock)
 	int saved = errno;
 
 	atomic_store(&lock->sleepers, 0);
-	syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+	syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 	errno = saved;
 }

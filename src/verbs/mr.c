@@ -55,10 +55,12 @@ static int check_extent(struct sv_device *device, struct sv_region region)
 	    !(device->config.device.odp_caps.general_caps & IBV_ODP_SUPPORT_IMPLICIT))
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED,
 				 "the device has no implicit on-demand paging");
-	if (!region.length || address + region.length < address ||
-	    region.iova + region.length < region.iova)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "%zu bytes at %p are an empty range, or wrap around",
+	/* The kernel counts the pages to pin, and an empty range inside a page has one. */
+	if (!region.length && address % page == 0)
+		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "0 bytes at %p cover no page",
+				 region.address);
+	if (address + region.length < address || region.iova + region.length < region.iova)
+		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "%zu bytes at %p wrap around",
 				 region.length, region.address);
 	if (!(region.access & IBV_ACCESS_ZERO_BASED) && region.iova % page != address % page)
 		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
@@ -82,7 +84,7 @@ static int check_region(struct sv_device *device, struct sv_region region)
 
 	const char *verb = sv_call_pause(sv_engine_of(device));
 	bool mapped = (region.access & IBV_ACCESS_ON_DEMAND) ||
-		      sv_range_check((uintptr_t)region.address, region.length,
+		      sv_range_check((uintptr_t)region.address, SV_MAX(region.length, 1),
 				     region.access & IBV_ACCESS_LOCAL_WRITE, &reason);
 
 	sv_guard_install();

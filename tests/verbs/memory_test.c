@@ -60,6 +60,21 @@ static void registration_checks_the_pages(void)
 	expect_filled(pages, 2 * page, 0);
 }
 
+static void an_empty_region_must_lie_inside_a_page(void)
+{
+	struct ibv_mr *mr;
+	struct side side;
+
+	side_open(&side, NULL);
+	expect_refused(ibv_reg_mr(side.pd, side.buffer, 0, FULL_ACCESS), EINVAL);
+	expect_refused(ibv_reg_mr(side.pd, (void *)16, 0, FULL_ACCESS), EFAULT);
+	mr = must(ibv_reg_mr(side.pd, side.buffer + 16, 0, FULL_ACCESS));
+	run(&side, IBV_WR_RDMA_WRITE, side_sge(&side, 0, 0), (uintptr_t)mr->addr, mr->rkey,
+	    IBV_WC_SUCCESS);
+	run(&side, IBV_WR_RDMA_WRITE, side_sge(&side, 0, 1), (uintptr_t)mr->addr, mr->rkey,
+	    IBV_WC_REM_ACCESS_ERR);
+}
+
 static void a_key_is_not_soon_reused(void)
 {
 	uint32_t keys[200];
@@ -321,6 +336,7 @@ int main(int argc, char **argv)
 	static const struct scenario scenarios[] = {
 		SOLO(registration_checks_the_rights),
 		SOLO(registration_checks_the_pages),
+		SOLO(an_empty_region_must_lie_inside_a_page),
 		SOLO(a_key_is_not_soon_reused),
 		SCENARIO(identical_processes_get_different_keys, 2),
 		SOLO_WITH(a_region_is_addressed_by_its_iova, GIVEN_IOVA),

@@ -48,6 +48,22 @@ static void explain_bounds(const char *what, const char *role, const struct sv_k
 		      role, key->value);
 }
 
+static void explain_unknown(const struct sv_device *device, const char *what, const char *role,
+			    uint32_t value, enum sv_cause cause, struct sv_reason *reason)
+{
+	const struct sv_key *key = sv_table_find(&device->keys, value >> SV_KEY_TAG_BITS);
+
+	if (key && key->kind == SV_KEY_WINDOW_2 && key->length)
+		sv_reason_set(reason, cause,
+			      "%s uses %s %#x, but its type 2 window is bound as %#x; a bind "
+			      "request does not update ibv_mw.rkey",
+			      what, role, value, key->value);
+	else
+		sv_reason_set(reason, cause,
+			      "%s uses %s %#x, which is wrong, deregistered or rebound", what, role,
+			      value);
+}
+
 SV_COLD void sv_key_explain(struct sv_accessor who, uint32_t value, uint64_t address,
 			    uint64_t length, struct sv_reason *reason)
 {
@@ -56,9 +72,7 @@ SV_COLD void sv_key_explain(struct sv_accessor who, uint32_t value, uint64_t add
 	struct sv_names names;
 
 	if (!key)
-		sv_reason_set(reason, SV_CAUSE_UNKNOWN_KEY,
-			      "%s uses %s %#x, which is wrong, deregistered or rebound", who.what,
-			      role, value);
+		explain_unknown(who.device, who.what, role, value, SV_CAUSE_UNKNOWN_KEY, reason);
 	else if (is_window(key) && (who.rights & SV_ACCESS_LOCAL))
 		sv_reason_set(reason, SV_CAUSE_UNKNOWN_KEY,
 			      "%s uses a window's key, %#x, as an lkey", who.what, value);
@@ -193,7 +207,10 @@ struct sv_mw *sv_mw_to_invalidate(const struct sv_accessor *who, uint32_t rkey,
 	struct sv_key *key = sv_key_find(who->device, rkey);
 	bool remote = !(who->rights & SV_ACCESS_LOCAL);
 
-	if (!key || key->kind != SV_KEY_WINDOW_2)
+	if (!key)
+		explain_unknown(who->device, who->what, "rkey", rkey, SV_CAUSE_BAD_INVALIDATE,
+				reason);
+	else if (key->kind != SV_KEY_WINDOW_2)
 		sv_reason_set(reason, SV_CAUSE_BAD_INVALIDATE,
 			      "%s names rkey %#x, which is not a type 2 window's", who->what, rkey);
 	else if (key->domain != who->domain)

@@ -359,6 +359,21 @@ static void only_a_type_2_window_can_be_invalidated_locally(void)
 	expect_errno(ibv_dereg_mr(side.mr), EBUSY);
 }
 
+static void the_key_from_before_a_type_2_bind_is_explained(void)
+{
+	struct side side;
+	struct ibv_mw *mw;
+	uint32_t rkey;
+
+	side_open_looped(&side, &bindable);
+	mw = must(ibv_alloc_mw(side.pd, IBV_MW_TYPE_2));
+	expect_ok(post_bind(&side, mw, window_at(&side, 0, REMOTE_ACCESS), &rkey));
+	expect_success(side.send_cq, 7);
+	post_invalidate(&side, mw->rkey);
+	expect_wc(side.send_cq, 8, IBV_WC_MW_BIND_ERR);
+	expect_log("rkey %#x, but its type 2 window is bound as %#x", mw->rkey, rkey);
+}
+
 static void a_window_key_is_no_lkey(void)
 {
 	struct ibv_send_wr wr;
@@ -430,6 +445,7 @@ int main(int argc, char **argv)
 		SOLO(a_peer_cannot_invalidate_a_type_1_window_or_a_region),
 		SOLO_WITH(a_bad_bind_fails, IBV_MW_TYPE_1),
 		SOLO_WITH(a_bad_bind_fails, IBV_MW_TYPE_2),
+		SOLO(the_key_from_before_a_type_2_bind_is_explained),
 		SOLO(only_a_type_2_window_can_be_invalidated_locally),
 		SOLO(a_window_key_is_no_lkey),
 		SOLO(a_bind_behind_a_retried_send_happens_once),

@@ -93,6 +93,22 @@ static void malformed_commands_get_the_kernel_s_errno(int rank)
 	expect_errno(command(fd, LISTEN, listen, 0), EINVAL);
 }
 
+/* Inside the device, that address stands for the null region. */
+static void an_option_at_the_last_address_cannot_be_read(int rank)
+{
+	int fd = open_channel();
+	const struct rdma_ucm_set_option option = {
+		.optval = UINT64_MAX,
+		.id = create_id(fd, RDMA_PS_TCP),
+		.level = RDMA_OPTION_ID,
+		.optname = RDMA_OPTION_ID_TOS,
+		.optlen = 1,
+	};
+
+	(void)rank;
+	expect_errno(command(fd, SET_OPTION, option, 0), EFAULT);
+}
+
 static void a_written_event_comes_back_and_survives_a_bad_pointer(int rank)
 {
 	int fd = open_channel();
@@ -170,6 +186,7 @@ int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		SCENARIO(malformed_commands_get_the_kernel_s_errno, 1),
+		SCENARIO(an_option_at_the_last_address_cannot_be_read, 1),
 		SCENARIO(a_written_event_comes_back_and_survives_a_bad_pointer, 1),
 		SCENARIO(the_commands_from_before_af_ib_work, 1),
 		SCENARIO(seeded_nonsense_is_refused_or_harmless, 1),

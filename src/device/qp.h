@@ -81,7 +81,8 @@ enum sv_holding {
 /* The responder's execution half: where requests land, and how far the current one has come. */
 struct sv_executor {
 	struct sv_device *device;
-	const struct sv_pd *domain;
+	const struct sv_pd *receive_domain;
+	const struct sv_pd *rkey_domain;
 	struct sv_recv_queue *queue;
 	struct sv_srq *srq;
 	struct sv_cq *cq;

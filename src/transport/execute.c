@@ -12,11 +12,14 @@ enum {
 	FLUSH_LEVEL_SHIFT = 4
 };
 
-static struct sv_accessor accessor(const struct sv_executor *executor, uint32_t rights,
-				   const char *what)
+/* An SRQ may be in another PD than its QP. Its PD governs the receives, and the QP's the rkeys. */
+static SV_INLINE struct sv_accessor accessor(const struct sv_executor *executor, uint32_t rights,
+					     const char *what)
 {
-	return (struct sv_accessor){ executor->device, executor->domain, executor->qp_number,
-				     rights, what };
+	const struct sv_pd *domain =
+		rights & SV_ACCESS_LOCAL ? executor->receive_domain : executor->rkey_domain;
+
+	return (struct sv_accessor){ executor->device, domain, executor->qp_number, rights, what };
 }
 
 const struct sv_recv_wqe *sv_executor_take(struct sv_executor *executor)
@@ -234,6 +237,15 @@ static bool write_payload(const struct sv_executor *executor, const uint8_t *pay
 	       reject_unmapped(who.what, verdict);
 }
 
+/* UC drops a bad WRITE and keeps its receive. */
+static SV_COLD void fail_write_with_immediate(struct sv_executor *executor,
+					      struct sv_verdict *verdict)
+{
+	if (!executor->qp || sv_qp_is_reliable(executor->qp))
+		fail_with_receive(executor, sv_executor_take(executor), IBV_WC_LOC_ACCESS_ERR,
+				  SV_ACCESS_VIOLATION, verdict);
+}
+
 static void execute_write(struct sv_executor *executor, const struct sv_packet *packet,
 			  const uint8_t *payload, struct sv_verdict *verdict)
 {
@@ -260,8 +272,11 @@ static void execute_write(struct sv_executor *executor, const struct sv_packet *
 		return;
 	}
 	/* An empty WRITE names no memory, so its key is not checked. */
-	if (left && !write_payload(executor, payload, packet->length, verdict))
+	if (left && !write_payload(executor, payload, packet->length, verdict)) {
+		if (flags & SV_HAS_IMM)
+			fail_write_with_immediate(executor, verdict);
 		return;
+	}
 	executor->offset += packet->length;
 	if (flags & SV_HAS_IMM) {
 		executor->wc_opcode = IBV_WC_RECV_RDMA_WITH_IMM;

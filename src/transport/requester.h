@@ -35,7 +35,7 @@ static inline struct sv_accessor sv_wqe_accessor(const struct sv_qp *qp,
 {
 	return (struct sv_accessor){
 		.device = qp->device,
-		.domain = wqe->flags & SV_SEND_INTERNAL ? qp->executor.domain : qp->domain,
+		.domain = wqe->flags & SV_SEND_INTERNAL ? qp->executor.receive_domain : qp->domain,
 		.rights = SV_ACCESS_LOCAL | rights,
 		.what = what,
 	};

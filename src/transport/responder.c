@@ -46,8 +46,8 @@ SV_COLD void sv_responder_fail(struct sv_qp *qp, uint32_t psn, const struct sv_v
 		sv_probe_explain(qp, &verdict->reason);
 		owe_nak(qp, errors[verdict->outcome].syndrome, psn);
 	}
-	/* An error that a receive's completion reports makes no event. */
-	if (!completed)
+	/* An error that a receive's completion reports makes no event, unless a key caused it. */
+	if (!completed || verdict->outcome == SV_ACCESS_VIOLATION)
 		sv_qp_report(qp, errors[verdict->outcome].event);
 	sv_qp_fail(qp, completed ? &verdict->wr_id : NULL,
 		   completed ? sv_wc_status_name(verdict->status) : errors[verdict->outcome].name,

@@ -31,7 +31,8 @@ static struct sv_executor *open_executor(struct sv_srq *srq, uint32_t qp_number)
 		return NULL;
 	*executor = (struct sv_executor){
 		.device = srq->device,
-		.domain = srq->pd->domain,
+		.receive_domain = srq->pd->domain,
+		.rkey_domain = srq->pd->domain,
 		.queue = &srq->queue,
 		.srq = srq,
 		.cq = srq->cq,

@@ -194,7 +194,8 @@ static void attach(struct sv_qp *qp, const struct dependencies *needed)
 		qp->srq->object.users++;
 	qp->executor = (struct sv_executor){
 		.device = qp->device,
-		.domain = qp->srq ? qp->srq->pd->domain : qp->domain,
+		.receive_domain = qp->srq ? qp->srq->pd->domain : qp->domain,
+		.rkey_domain = qp->domain,
 		.queue = qp->srq ? &qp->srq->queue : &qp->rq,
 		.srq = qp->srq,
 		.cq = qp->srq && qp->srq->cq ? qp->srq->cq : qp->recv_cq,

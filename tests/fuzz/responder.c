@@ -204,9 +204,10 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 	qp->send_cq = qp->recv_cq = &f->cq;
 	qp->sq = (struct sv_send_queue){ allocate((size_t)SEND_WQES * STRIDE), SEND_WQES - 1,
 					 .stride = STRIDE };
-	qp->executor = (struct sv_executor){ &f->device,
-					     &f->pd,
-					     &qp->rq,
+	qp->executor = (struct sv_executor){ .device = &f->device,
+					     .receive_domain = &f->pd,
+					     .rkey_domain = &f->pd,
+					     .queue = &qp->rq,
 					     .cq = &f->cq,
 					     .qp = qp,
 					     .qp_number = QP_NUMBER,

@@ -356,7 +356,8 @@ static void build_qp(struct side *side)
 	qp->rq.wqes = calloc(DEPTH, qp->rq.stride);
 	qp->executor = (struct sv_executor){
 		.device = &side->device,
-		.domain = &side->pd,
+		.receive_domain = &side->pd,
+		.rkey_domain = &side->pd,
 		.queue = &qp->rq,
 		.cq = &side->cq,
 		.qp = qp,

@@ -25,6 +25,9 @@ static int right_for(enum ibv_wr_opcode opcode)
 
 static uint32_t length_for(enum ibv_wr_opcode opcode)
 {
+	/* The immediate comes in the last packet, and the key is checked at the first. */
+	if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		return 8;
 	return right_for(opcode) == IBV_ACCESS_REMOTE_ATOMIC ? 8 : 2048;
 }
 
@@ -124,6 +127,19 @@ static void a_remote_violation_is_an_access_error(int rank)
 	expect_send_works(&side, 100);
 	if (rank == REQUESTER)
 		assert_int_not_equal(count_log_lines("REM_ACCESS_ERR"), 0);
+}
+
+static void a_bad_write_with_immediate_fails_its_receive(int rank)
+{
+	struct side side;
+
+	pair_open(&side);
+	if (rank == RESPONDER)
+		post_recv(&side, 5, 0, 0);
+	barrier();
+	violate_remotely(&side, IBV_WR_RDMA_WRITE_WITH_IMM, WRONG_KEY);
+	if (rank == RESPONDER)
+		expect_wc(side.recv_cq, 5, IBV_WC_LOC_ACCESS_ERR);
 }
 
 static void an_error_is_logged_with_its_qp_and_request(int rank)
@@ -335,6 +351,7 @@ int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		FOR_RELIABLE(a_remote_violation_is_an_access_error),
+		FOR_RELIABLE(a_bad_write_with_immediate_fails_its_receive),
 		SCENARIO(an_error_is_logged_with_its_qp_and_request, 2),
 		SOLO(different_causes_have_different_vendor_errors),
 		SCENARIO_WITH(the_qp_must_allow_the_operation_too, 2, IBV_WR_RDMA_WRITE),

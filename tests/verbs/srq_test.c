@@ -57,6 +57,37 @@ static void every_type_receives_from_an_srq(int rank)
 	side_close(&side);
 }
 
+static void receives_follow_the_srqs_pd_and_rkeys_the_qps(int rank)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ,
+						      IBV_WR_ATOMIC_FETCH_AND_ADD };
+	struct side side, of_srq;
+
+	side_open(&side, &with_srq);
+	of_srq = side;
+	side.pd = must(ibv_alloc_pd(side.context));
+	side.mr = must(ibv_reg_mr(side.pd, side.buffer, side.options.size, FULL_ACCESS));
+	side_renew_qp(&side);
+	side.local.rkey = side.mr->rkey;
+	side_connect(&side, !rank);
+	if (rank == RESPONDER) {
+		post_recv(&of_srq, 1, 0, 8);
+		expect_success(side.recv_cq, 1);
+		peer_send(REQUESTER, &of_srq.mr->rkey, sizeof(of_srq.mr->rkey));
+	} else {
+		post_send(&side, IBV_WR_SEND, 1, 0, 8);
+		expect_success(side.send_cq, 1);
+		for (size_t i = 0; i < COUNT_OF(opcodes); i++) {
+			post_send(&side, opcodes[i], 2, 0, 8);
+			expect_success(side.send_cq, 2);
+		}
+		peer_receive(RESPONDER, &side.remote.rkey, sizeof(side.remote.rkey));
+		post_send(&side, IBV_WR_RDMA_WRITE, 3, 0, 8);
+		expect_wc(side.send_cq, 3, IBV_WC_REM_ACCESS_ERR);
+	}
+	barrier();
+}
+
 static void consume_one(const struct side *side)
 {
 	post_send(side, IBV_WR_SEND, 1, 0, 0);
@@ -191,6 +222,7 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(every_type_receives_from_an_srq, 2, IBV_QPT_RC),
 		SCENARIO_WITH(every_type_receives_from_an_srq, 2, IBV_QPT_UC),
 		SCENARIO_WITH(every_type_receives_from_an_srq, 2, IBV_QPT_UD),
+		SCENARIO(receives_follow_the_srqs_pd_and_rkeys_the_qps, 2),
 		SOLO_WITH(the_limit_fires_once_when_fewer_remain, IBV_QPT_RC),
 		SOLO_WITH(the_limit_fires_once_when_fewer_remain, IBV_QPT_XRC_SEND),
 		SCENARIO(a_qp_in_error_leaves_the_srq_to_the_others, 2),

@@ -201,8 +201,8 @@ static void the_end_of_a_write_lands_last(int rank)
 }
 
 enum {
-	THREADS = 4,
-	POSTS_PER_THREAD = 500
+	THREADS = 64, /* Enough that many sleep on the device's lock at once. */
+	POSTS_PER_THREAD = 250
 };
 
 static void *post_numbered_sends(void *argument)
@@ -231,7 +231,8 @@ static void threads_post_to_one_qp(int rank)
 	pthread_t threads[THREADS];
 	struct side side;
 
-	side_open_connected(&side, &(struct side_options){ .depth = TOTAL });
+	side_open_connected(&side,
+			    &(struct side_options){ .depth = TOTAL, .size = (size_t)TOTAL * 8 });
 	for (uint64_t i = 0; rank == RESPONDER && i < TOTAL; i++)
 		post_recv(&side, i, i * 8, 8);
 	barrier();

@@ -210,9 +210,8 @@ static void a_memory_cap_gives_enomem(void)
 	void **objects = map_pages(room * sizeof(*objects));
 	struct side side;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	peer_skip("a sanitizer cannot live under RLIMIT_AS");
-#endif
+	if (SANITIZED)
+		peer_skip("a sanitizer cannot live under RLIMIT_AS");
 	side_open_looped(&side, NULL);
 	expect_loop_works(&side);
 	lower_limit(RLIMIT_AS, address_space_in_use() + 16 * MIB);

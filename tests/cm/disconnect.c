@@ -201,12 +201,12 @@ static void one_cycle(struct rdma_cm_id *listener)
 	drop_channel(channel);
 }
 
-static void ten_thousand_cycles_leak_nothing(int rank)
+static void many_cycles_leak_nothing(int rank)
 {
 	enum {
-		CYCLES = 10000,
-		/* Less than the smallest allocation in each cycle. The table of ids may have grown.
-		 */
+		/* mallinfo2() cannot see a sanitizer's heap, so a long run adds nothing there. */
+		CYCLES = SANITIZED ? 500 : 10000,
+		/* Less than one allocation a cycle. The table of ids may have grown. */
 		SLACK = CYCLES * 30,
 	};
 	struct rdma_cm_id *listener =
@@ -225,7 +225,8 @@ static void ten_thousand_cycles_leak_nothing(int rank)
 		one_cycle(listener);
 	assert_int_equal(count_descriptors(), descriptors);
 	/* The last connections are still in time-wait. */
-	eventually(allocated_bytes() < bytes + SLACK);
+	if (!SANITIZED)
+		eventually(allocated_bytes() < bytes + SLACK);
 }
 
 static void ids_that_connect_need_no_descriptor_each(int rank)
@@ -272,7 +273,7 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(the_end_of_a_client_rejects_what_it_had_not_confirmed, 2, IS_KILLED),
 		SCENARIO(a_stopped_server_only_delays_its_client, 2),
 		SCENARIO(the_last_message_arrives_ahead_of_the_disconnect, 2),
-		SCENARIO(ten_thousand_cycles_leak_nothing, 2),
+		SCENARIO(many_cycles_leak_nothing, 2),
 		SCENARIO(ids_that_connect_need_no_descriptor_each, 2),
 	};
 

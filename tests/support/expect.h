@@ -9,6 +9,12 @@
 
 /* How long anything that must happen may take. Only a failing test waits this long. */
 #define PATIENCE_MS 4000
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
 /* How long to watch for something that must not happen. Load can only hide a fault here. */
 #define QUIET_MS 20
 

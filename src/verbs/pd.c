@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "device/newer.h"
 #include "verbs/call.h"
 
 enum {
@@ -52,12 +53,14 @@ int sv_alloc_pd(struct ibv_context *context, struct ibv_pd **view)
 
 static int check_parent(struct ibv_context *context, const struct ibv_parent_domain_init_attr *attr)
 {
-	const uint32_t known =
-		IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+	/* The last only permits what a device that needs no DMA bouncing has no use for. */
+	const uint32_t known = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+			       IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT |
+			       SV_PARENT_DOMAIN_ALLOW_CC_UNPROTECTED_ALLOC;
 
 	if (!attr || (attr->comp_mask & ~known))
 		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
-				 "comp_mask may name only the allocators and pd_context");
+				 "attr is missing, or its comp_mask has bits beyond %#x", known);
 	if ((attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS) &&
 	    (!attr->alloc || !attr->free))
 		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,

@@ -106,6 +106,21 @@ static void an_allocated_buffer_can_be_registered_and_used(void)
 	side_close(&side);
 }
 
+static void a_parent_domain_may_allow_unprotected_memory(void)
+{
+	enum {
+		ALLOW_CC_UNPROTECTED_ALLOC = 1 << 2
+	};
+	struct ibv_parent_domain_init_attr attr = { .comp_mask = ALLOW_CC_UNPROTECTED_ALLOC };
+	struct side side;
+
+	side_open(&side, NULL);
+	attr.pd = side.pd;
+	expect_ok(ibv_dealloc_pd(must(ibv_alloc_parent_domain(side.context, &attr))));
+	attr.comp_mask <<= 1;
+	expect_refused(ibv_alloc_parent_domain(side.context, &attr), EINVAL);
+}
+
 static void extended_registration_follows_its_mask(void)
 {
 	reg_mr_ex_fn *reg_mr_ex = (reg_mr_ex_fn *)symbol("ibv_reg_mr_ex", "IBVERBS_1.15");
@@ -194,6 +209,7 @@ int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		SOLO(an_allocated_buffer_can_be_registered_and_used),
+		SOLO(a_parent_domain_may_allow_unprotected_memory),
 		SOLO(extended_registration_follows_its_mask),
 		SCENARIO_WITH(a_flush_completes_within_its_rights, 2, OTHER_PLACEMENT),
 		SCENARIO_WITH(a_flush_completes_within_its_rights, 2, PAST_THE_END),

@@ -97,7 +97,16 @@ static inline bool sv_key_covers(const struct sv_key *key, uint64_t address, uin
 	       address - key->iova <= key->length - length;
 }
 
-/* Checks an access and finds its memory, which may be SV_IOV_VOID for an lkey. */
+/* Where an address that the key covers is in this process; SV_IOV_VOID for the null region. */
+static SV_INLINE void *sv_key_memory(const struct sv_key *key, uint64_t address)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): verbs give addresses as integers. */
+	void *memory = (void *)(key->host + (address - key->iova));
+
+	return key->kind == SV_KEY_NULL_REGION ? SV_IOV_VOID : memory;
+}
+
+/* Checks an access and finds its memory. */
 static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t value,
 				       uint64_t address, uint64_t length, void **host,
 				       struct sv_reason *reason)
@@ -111,9 +120,7 @@ static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t v
 		sv_key_explain(*who, value, address, length, reason);
 		return false;
 	}
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): verbs give addresses as integers. */
-	*host = key->kind == SV_KEY_NULL_REGION ? SV_IOV_VOID
-						: (void *)(key->host + (address - key->iova));
+	*host = sv_key_memory(key, address);
 	return true;
 }
 

@@ -233,7 +233,8 @@ static bool write_payload(const struct sv_executor *executor, const uint8_t *pay
 
 	if (!translate(&who, executor->rkey, executor->va + executor->offset, left, &host, verdict))
 		return false;
-	return sv_guard_write(host, payload, length, ORDERED_TAIL - SV_MIN(after, ORDERED_TAIL)) ||
+	return sv_unlikely(host == SV_IOV_VOID) ||
+	       sv_guard_write(host, payload, length, ORDERED_TAIL - SV_MIN(after, ORDERED_TAIL)) ||
 	       reject_unmapped(who.what, verdict);
 }
 
@@ -328,6 +329,9 @@ static SV_NOINLINE bool execute_atomic(const struct sv_executor *executor,
 	if (packet->va % ATOMIC_SIZE == 0 &&
 	    !translate(&who, packet->rkey, packet->va, ATOMIC_SIZE, &word, verdict))
 		return false;
+	if (word == SV_IOV_VOID)
+		return sv_reject(verdict, SV_ACCESS_VIOLATION, SV_CAUSE_NO_RIGHTS,
+				 "%s uses the null region's key, %#x", who.what, packet->rkey);
 	if (!word || (uintptr_t)word % ATOMIC_SIZE)
 		return sv_reject(verdict, SV_INVALID_ACCESS, SV_CAUSE_MISALIGNED,
 				 "%s at address %#" PRIx64 " is not aligned to 8 bytes", who.what,

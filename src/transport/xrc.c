@@ -104,14 +104,13 @@ static struct iovec fetch(const struct sv_device *device, const struct sv_packet
 {
 	const struct sv_key *key = sv_key_find(device, read->rkey);
 	size_t size = SV_MIN(read->dma_length, SV_XRC_FETCH_SIZE);
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): verbs give addresses as integers. */
-	const void *source = (const void *)(key->host + (read->va - key->iova));
+	const struct iovec source = { sv_key_memory(key, read->va), size };
 	void *copy = malloc(size);
 
 	if (!copy)
 		(void)sv_reject(verdict, SV_RESPONDER_FAULT, SV_CAUSE_NO_MEMORY,
 				"there is no memory to serve a READ");
-	else if (!sv_guard_copy(copy, source, size))
+	else if (!sv_guard_gather(copy, &source, 1))
 		(void)sv_reject(verdict, SV_ACCESS_VIOLATION, SV_CAUSE_UNMAPPED,
 				"READ reaches registered memory that is no longer mapped");
 	return (struct iovec){ copy, verdict->outcome == SV_EXECUTED ? size : 0 };

@@ -168,7 +168,10 @@ int sv_reg_mr(struct ibv_pd *pd_view, struct sv_region region, struct ibv_mr **v
 
 int sv_alloc_null_mr(struct ibv_pd *pd_view, struct ibv_mr **view)
 {
-	const struct sv_region all = { .length = SIZE_MAX, .access = IBV_ACCESS_LOCAL_WRITE };
+	/* On Mellanox NICs its lkey also serves as an rkey, and perftest counts on that. */
+	const struct sv_region all = { .length = SIZE_MAX,
+				       .access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+						 IBV_ACCESS_REMOTE_READ };
 
 	return create(pd_view, all, SV_KEY_NULL_REGION, NULL, view);
 }

@@ -191,7 +191,7 @@ static void the_null_region_reads_zeros_and_discards_writes(int rank)
 	expect_filled(side.buffer + 40000, 20000, 1);
 }
 
-static void the_null_region_is_local_only(void)
+static void the_null_regions_lkey_serves_peers_but_no_atomic(void)
 {
 	struct ibv_mr *null;
 	struct side side;
@@ -201,7 +201,16 @@ static void the_null_region_is_local_only(void)
 	assert_int_equal(null->length, SIZE_MAX);
 	run(&side, IBV_WR_RDMA_READ, (struct ibv_sge){ 0, 50000, null->lkey }, side.local.buffer,
 	    side.mr->rkey, IBV_WC_SUCCESS);
-	run(&side, IBV_WR_RDMA_READ, side_sge(&side, 0, 8), 0, null->lkey, IBV_WC_REM_ACCESS_ERR);
+	fill_bytes(side.buffer, 50000, GUARD);
+	run(&side, IBV_WR_RDMA_WRITE, side_sge(&side, 0, 50000), side.local.buffer + 50000 / 4,
+	    null->lkey, IBV_WC_SUCCESS);
+	expect_filled(side.buffer + 50000, 50000 / 4, 0);
+	run(&side, IBV_WR_RDMA_READ, side_sge(&side, 0, 50000), side.local.buffer, null->lkey,
+	    IBV_WC_SUCCESS);
+	expect_filled(side.buffer, 50000, 0);
+	run(&side, IBV_WR_ATOMIC_FETCH_AND_ADD, side_sge(&side, 0, 8), side.local.buffer,
+	    null->lkey, IBV_WC_REM_ACCESS_ERR);
+	run(&side, IBV_WR_RDMA_READ, side_sge(&side, 0, 8), 0, null->rkey, IBV_WC_REM_ACCESS_ERR);
 	assert_int_equal(ibv_rereg_mr(null, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, FULL_ACCESS),
 			 IBV_REREG_MR_ERR_INPUT);
 	expect_ok(ibv_dereg_mr(null));
@@ -343,7 +352,7 @@ int main(int argc, char **argv)
 		SOLO_WITH(a_region_is_addressed_by_its_iova, ZERO_BASED),
 		SOLO(reregistration_changes_range_rights_and_pd),
 		SCENARIO(the_null_region_reads_zeros_and_discards_writes, 2),
-		SOLO(the_null_region_is_local_only),
+		SOLO(the_null_regions_lkey_serves_peers_but_no_atomic),
 		SOLO(device_memory_is_reached_by_copy_and_by_key),
 		SOLO(imported_device_memory_is_the_original),
 		SOLO(an_on_demand_region_follows_the_mapping),

@@ -15,10 +15,11 @@ struct owner {
 	uint32_t number;
 };
 
-#define refuse(owner, wr, cause, format, ...)                                                 \
-	sv_refusal(sv_explain(&(owner).device->log, SV_LOG_WARN, cause,                       \
+#define refuse_at(level, owner, wr, cause, format, ...)                                       \
+	sv_refusal(sv_explain(&(owner).device->log, level, cause,                             \
 			      "%s %#x wr %" PRIu64 ": " format, (owner).kind, (owner).number, \
 			      (wr)->wr_id, __VA_ARGS__))
+#define refuse(...) refuse_at(SV_LOG_WARN, __VA_ARGS__)
 
 static struct owner qp_owner(const struct sv_qp *qp)
 {
@@ -33,9 +34,11 @@ static struct owner srq_owner(const struct sv_srq *srq)
 static SV_COLD int explain_refusal(struct owner owner, const struct sv_recv_queue *queue,
 				   const struct ibv_recv_wr *wr)
 {
+	/* Topping up a working queue until it refuses is no mistake; libfabric does it. */
 	if (queue->in_use >= queue->max_wr)
-		return refuse(owner, wr, SV_CAUSE_QUEUE_FULL,
-			      "all %u slots of the receive queue are in use", queue->max_wr);
+		return refuse_at(queue->taken ? SV_LOG_INFO : SV_LOG_WARN, owner, wr,
+				 SV_CAUSE_QUEUE_FULL,
+				 "all %u slots of the receive queue are in use", queue->max_wr);
 	if (!wr->sg_list)
 		return refuse(owner, wr, SV_CAUSE_BAD_ARGUMENT,
 			      "num_sge is %d, and sg_list is NULL", wr->num_sge);

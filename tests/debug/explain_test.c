@@ -40,6 +40,24 @@ static void a_refused_modify_names_the_missing_attribute(void)
 	assert_int_equal(count_log_lines(""), 1);
 }
 
+static void a_full_receive_queue_warns_only_before_its_first_message(void)
+{
+	struct ibv_recv_wr extra = { 0 }, *bad;
+	struct side side;
+
+	set_level("warn");
+	side_open_looped(&side, &(struct side_options){ .depth = 1 });
+	post_recv(&side, 1, 0, 8);
+	expect_errno(ibv_post_recv(side.qp, &extra, &bad), ENOMEM);
+	assert_int_equal(count_log_lines("slots of the receive queue"), 1);
+
+	post_send(&side, IBV_WR_SEND, 2, 8, 8);
+	expect_success(side.recv_cq, 1);
+	post_recv(&side, 3, 0, 8);
+	expect_errno(ibv_post_recv(side.qp, &extra, &bad), ENOMEM);
+	assert_int_equal(count_log_lines("slots of the receive queue"), 1);
+}
+
 static void a_refused_post_names_the_state(void)
 {
 	struct ibv_send_wr *bad;
@@ -207,6 +225,7 @@ int main(int argc, char **argv)
 	static const struct scenario scenarios[] = {
 		SOLO(a_refused_modify_names_the_missing_attribute),
 		SOLO(a_refused_post_names_the_state),
+		SOLO(a_full_receive_queue_warns_only_before_its_first_message),
 		SOLO(warnings_are_rationed),
 		SOLO(info_shows_every_refusal),
 		SOLO(quiet_shows_none),

@@ -30,7 +30,7 @@ struct transition {
 	unsigned int optional;
 };
 
-/* Besides these, any state goes to RESET or ERR, with no attribute. */
+/* Besides these, any state goes to RESET, and any but RESET to ERR, with no attribute. */
 /* clang-format off */
 static const struct transition transitions[] = {
 	{ UD, IBV_QPS_RESET, IBV_QPS_INIT, UD_SETUP, 0 },
@@ -74,7 +74,7 @@ static const struct transition *find_transition(enum ibv_qp_type type, enum ibv_
 {
 	static const struct transition bare = { 0 };
 
-	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
+	if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET))
 		return &bare;
 	for (size_t i = 0; i < SV_COUNT_OF(transitions); i++)
 		if ((transitions[i].types >> type & 1) && transitions[i].from == from &&

@@ -108,7 +108,8 @@ static bool is_transition(enum ibv_qp_state from, enum ibv_qp_state to)
 		[IBV_QPS_SQD] = 1 << IBV_QPS_RTS | 1 << IBV_QPS_SQD,
 	};
 
-	return to == IBV_QPS_RESET || to == IBV_QPS_ERR || targets[from] & 1U << to;
+	return to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET) ||
+	       targets[from] & 1U << to;
 }
 
 static void only_the_specified_transitions_exist(void)
@@ -121,8 +122,8 @@ static void only_the_specified_transitions_exist(void)
 		for (enum ibv_qp_state to = IBV_QPS_RESET; to <= IBV_QPS_UNKNOWN; to++) {
 			int full = required_mask(qp->qp_type, to);
 
-			/* Only an error leads to SQE, and NICs differ on RESET to ERR. */
-			if (from == IBV_QPS_SQE || (from == IBV_QPS_RESET && to == IBV_QPS_ERR))
+			/* Only an error leads to SQE. */
+			if (from == IBV_QPS_SQE)
 				continue;
 			enter(qp, &attr, from);
 			attr.qp_state = to;

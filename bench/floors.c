@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #include "base/copy.h"
-#include "link/bulk.h"
+#include "link/ring.h"
 #include "measure.h"
 
 enum {
@@ -28,7 +28,7 @@ enum {
 	HOPS_PER_SAMPLE = 100,
 	MESSAGE = 1 << 20,
 	CHUNK = 32 << 10,
-	RING_CHUNKS = 16,
+	RING_CHUNKS = SV_RING_LARGE / CHUNK,
 	CHUNKS = 300000,
 	DATAGRAMS = 50000,
 	SEGMENT = 4096,

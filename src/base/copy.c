@@ -1,32 +1,54 @@
 #include "base/copy.h"
 
 #ifdef __x86_64__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
-/* Below the size from which glibc's memcpy uses the processor's string instruction. */
 enum {
-	PIECE = 2048
+	LOOP_FROM = 2048
 };
 
+#ifdef __x86_64__
 static bool is_amd(void)
 {
-#ifdef __x86_64__
 	return __builtin_cpu_is("amd");
-#else
-	return false;
-#endif
 }
 
-/* On AMD processors that instruction moves lines between cores at half the speed of a loop. */
+/* Returns how much it copied, which leaves up to a line. */
+static __attribute__((target("avx2"))) size_t copy_forward(uint8_t *to, const uint8_t *from,
+							   size_t size)
+{
+	size_t at = 0;
+
+	for (; at + SV_CACHE_LINE < size; at += SV_CACHE_LINE) {
+		__m256i low = _mm256_loadu_si256((const void *)(from + at));
+		__m256i high = _mm256_loadu_si256((const void *)(from + at + sizeof(low)));
+
+		_mm256_storeu_si256((void *)(to + at), low);
+		_mm256_storeu_si256((void *)(to + at + sizeof(low)), high);
+	}
+	return at;
+}
+#else
+static bool is_amd(void)
+{
+	return false;
+}
+#endif
+
+/*
+ * For long copies glibc uses the string instruction, or runs backward. On AMD processors either
+ * moves lines between cores at half the speed of a plain loop.
+ */
 SV_NOINLINE void sv_copy_long(uint8_t *to, const uint8_t *from, size_t size)
 {
-	/* Hidden from the compiler, which would expand a known size to that very instruction. */
-	const volatile size_t piece = PIECE;
+	size_t done = 0;
 
-	for (; size > PIECE && is_amd(); size -= PIECE, to += PIECE, from += PIECE)
-		memcpy(to, from, piece);
-	memcpy(to, from, size);
+#ifdef __x86_64__
+	if (size > LOOP_FROM && is_amd() && __builtin_cpu_supports("avx2"))
+		done = copy_forward(to, from, size);
+#endif
+	memcpy(to + done, from + done, size - done);
 }
 
 bool sv_copy_may_gain_past_cache(void)

@@ -45,8 +45,9 @@ struct sv_greeting {
 	uint32_t magic;
 	uint32_t version;
 	uint32_t purpose;
-	uint32_t slot;	  /* The caller's, or 0. */
-	uint64_t capture; /* Identifies the file that the caller captures to, or 0. */
+	uint16_t slot;	     /* The caller's, or 0. */
+	uint16_t large_ring; /* Not 0 if the ring that it passes is a large one. */
+	uint64_t capture;    /* Identifies the file that the caller captures to, or 0. */
 };
 
 static inline uint8_t sv_slot_of(uint32_t number)

@@ -7,7 +7,7 @@
 /* In payloads. The first trial waits until all of the ring's pages have been touched. */
 enum {
 	PERIOD = 1024,
-	TRIAL_START = 64,
+	TRIAL_START = 256,
 	TRIAL_LENGTH = 12,
 };
 

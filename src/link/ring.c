@@ -8,6 +8,10 @@
 #include "base/guard.h"
 #include "host/registry.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Since Linux 5.14. */
+#endif
+
 enum {
 	URGENT_ROOM = 8 * 1024,
 	MAX_OVERHEAD = 3 * SV_CACHE_LINE,
@@ -18,6 +22,7 @@ enum {
 	SHORT_LAP = 32 * 1024,
 	SHORTCUT_MAX_LAG = 8 * 1024,
 	SHORTCUT_MAX_PAYLOAD = 1024,
+	BACKING_STEP = 64 * 1024, /* A multiple of any page size. */
 };
 
 /* A held ACK: a serial number, and the low bits of the QP number, the MSN and the PSN. */
@@ -65,6 +70,33 @@ void sv_ring_unmap(struct sv_ring *ring)
 	munmap(ring, sizeof(*ring));
 }
 
+static uint32_t mask_for(bool large)
+{
+	return (large ? SV_RING_LARGE : SV_RING_SMALL) - 1;
+}
+
+void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring, bool large)
+{
+	*writer = (struct sv_ring_writer){ .ring = ring,
+					   .mask = mask_for(large),
+					   .backed = BACKING_STEP };
+}
+
+void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring, bool large)
+{
+	/* A poller without the lock may be reading this, and it never changes. */
+	if (!reader->ring)
+		reader->ring = ring;
+	atomic_store_explicit(&reader->position, 0, memory_order_relaxed);
+	atomic_store_explicit(&reader->mask, mask_for(large), memory_order_relaxed);
+	atomic_store_explicit(&reader->ack_serial, 0, memory_order_relaxed);
+}
+
+static uint32_t lap_size(const struct sv_ring_writer *writer)
+{
+	return writer->mask + 1;
+}
+
 static uint32_t payload_offset(uint8_t opcode, uint32_t length)
 {
 	uint32_t offset = (uint32_t)sizeof(struct sv_record) + sv_opcodes[opcode].header_size;
@@ -80,11 +112,11 @@ bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgen
 	uint64_t end = writer->position + length + MAX_OVERHEAD + SV_CACHE_LINE +
 		       (urgent ? 0 : URGENT_ROOM);
 
-	if (sv_likely(end - writer->consumed <= SV_RING_SIZE))
+	if (sv_likely(end - writer->consumed <= lap_size(writer)))
 		return true;
 	/* Acquire: pairs with the reader's release of its position. */
 	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
-	return end - writer->consumed <= SV_RING_SIZE;
+	return end - writer->consumed <= lap_size(writer);
 }
 
 static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *record,
@@ -97,33 +129,33 @@ static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *r
 	writer->position += size;
 	/* Where the reader looks next, an earlier lap's payload could pass for a stamp. */
 	if (writer->position < writer->clean_from || writer->position >= writer->shortcut_at)
-		atomic_store_explicit(&sv_ring_record(writer->ring, writer->position)->stamp, 0,
+		atomic_store_explicit(&sv_ring_to_write(writer, writer->position)->stamp, 0,
 				      memory_order_relaxed);
 	/* Release: the whole record must be visible before the reader sees its stamp. */
 	atomic_store_explicit(&record->stamp, sv_ring_stamp(position), memory_order_release);
 }
 
-static uint32_t rest_of_lap(uint64_t position)
+static uint32_t rest_of_lap(uint64_t position, uint32_t mask)
 {
-	return SV_RING_SIZE - position % SV_RING_SIZE;
+	return mask + 1 - (position & mask);
 }
 
 /* Comes before a record, once in a lap. After a shortcut there is room for that record. */
 static SV_NOINLINE void consider_shortcut(struct sv_ring_writer *writer, uint32_t length)
 {
 	uint64_t position = writer->position;
-	uint64_t lap_end = position + rest_of_lap(position);
-	struct sv_record *record = sv_ring_record(writer->ring, position);
+	uint64_t lap_end = position + rest_of_lap(position, writer->mask);
+	struct sv_record *record = sv_ring_to_write(writer, position);
 
-	if (position % SV_RING_SIZE < SHORT_LAP) {
-		writer->shortcut_at = lap_end - SV_RING_SIZE + SHORT_LAP;
+	if ((position & writer->mask) < SHORT_LAP) {
+		writer->shortcut_at = lap_end - lap_size(writer) + SHORT_LAP;
 		return;
 	}
 	writer->shortcut_at = lap_end + SHORT_LAP;
 	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
 	if (length <= SHORTCUT_MAX_PAYLOAD && position - writer->consumed <= SHORTCUT_MAX_LAG) {
 		record->mtu_shift = END_OF_LAP;
-		publish(writer, record, rest_of_lap(position));
+		publish(writer, record, rest_of_lap(position, writer->mask));
 		writer->took_shortcut = true;
 	} else if (writer->took_shortcut) {
 		/* The lines that were passed over may hold anything, of any age. */
@@ -136,7 +168,7 @@ static SV_INLINE struct sv_record *next_record(struct sv_ring_writer *writer, ui
 {
 	if (sv_unlikely(writer->position >= writer->shortcut_at))
 		consider_shortcut(writer, length);
-	return sv_ring_record(writer->ring, writer->position);
+	return sv_ring_to_write(writer, writer->position);
 }
 
 static SV_INLINE bool copy_payload(struct sv_ring_writer *writer, uint8_t *to,
@@ -152,6 +184,23 @@ static SV_INLINE bool copy_payload(struct sv_ring_writer *writer, uint8_t *to,
 	return true;
 }
 
+/* On the first lap, a fault for each page would cost more than the copy. This may fail. */
+static SV_NOINLINE void back_more(struct sv_ring_writer *writer)
+{
+	int saved = errno;
+
+	(void)madvise((uint8_t *)writer->ring + writer->backed, BACKING_STEP, MADV_POPULATE_WRITE);
+	writer->backed += BACKING_STEP;
+	errno = saved;
+}
+
+static SV_INLINE void follow_long_record(struct sv_ring_writer *writer)
+{
+	writer->clean_from = writer->position + lap_size(writer);
+	if (sv_unlikely((writer->position & writer->mask) + BACKING_STEP / 4 > writer->backed))
+		back_more(writer);
+}
+
 enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv_outgoing *outgoing,
 				  bool urgent)
 {
@@ -164,7 +213,7 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 		return SV_SEND_FULL;
 	/* The reader is spinning on the first line, so that one is written last and all at once. */
 	if (sv_unlikely(!copy_payload(writer, (uint8_t *)record + offset, outgoing))) {
-		writer->clean_from = writer->position + size + SV_RING_SIZE;
+		writer->clean_from = writer->position + size + lap_size(writer);
 		return SV_SEND_FAULT;
 	}
 
@@ -176,7 +225,7 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 	record->mtu_shift = packet->mtu_shift;
 	publish(writer, record, size);
 	if (size > SV_CACHE_LINE)
-		writer->clean_from = writer->position + SV_RING_SIZE;
+		follow_long_record(writer);
 	return SV_SEND_DONE;
 }
 
@@ -275,7 +324,7 @@ static SV_INLINE bool take_packet(struct sv_ring_reader *reader, const struct sv
 
 bool sv_ring_read_carried_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming)
 {
-	const struct sv_record *record = sv_ring_record(reader->ring, sv_ring_position(reader));
+	const struct sv_record *record = sv_ring_to_read(reader, sv_ring_position(reader));
 	uint64_t ack = *(const volatile uint64_t *)&record->held_ack;
 
 	if (!ack || !is_new_ack(reader, ack))
@@ -286,13 +335,14 @@ bool sv_ring_read_carried_ack(struct sv_ring_reader *reader, struct sv_incoming 
 
 enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming)
 {
-	const struct sv_record *record = sv_ring_record(reader->ring, sv_ring_position(reader));
+	const struct sv_record *record = sv_ring_to_read(reader, sv_ring_position(reader));
 	uint8_t mtu_shift = *(const volatile uint8_t *)&record->mtu_shift;
 
 	if (mtu_shift < END_OF_LAP)
 		return take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
 									: SV_RING_GARBAGE;
-	reader->record_size =
-		mtu_shift == ACK_ONLY ? SV_CACHE_LINE : rest_of_lap(sv_ring_position(reader));
+	reader->record_size = mtu_shift == ACK_ONLY
+				      ? SV_CACHE_LINE
+				      : rest_of_lap(sv_ring_position(reader), sv_ring_mask(reader));
 	return SV_RING_NO_PACKET;
 }

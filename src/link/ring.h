@@ -23,7 +23,9 @@
 #include "link/bulk.h"
 #include "link/link.h"
 
-#define SV_RING_SIZE (512U * 1024)
+#define SV_RING_SMALL (512U * 1024)
+/* Outlasts the reader's own cache: a line that is still there can be thrice as dear to write. */
+#define SV_RING_LARGE (2U * 1024 * 1024)
 #define SV_RING_MAX_RECORD (64U * 1024)
 /* Twice a cache line, since processors fetch lines in pairs. */
 #define SV_RING_APART 128
@@ -40,9 +42,8 @@ struct sv_ring {
 	_Alignas(SV_RING_APART) _Atomic uint32_t doorbell;
 	_Alignas(SV_RING_APART) _Atomic uint32_t wants_room;
 	_Alignas(SV_RING_APART) _Atomic uint64_t held_ack;
-	/* A record that passes the end runs on into the spare room, so it is always in one piece.
-	 */
-	_Alignas(SV_RING_APART) uint8_t records[SV_RING_SIZE + SV_RING_MAX_RECORD];
+	/* A record that passes the end of a lap runs on, so it is always in one piece. */
+	_Alignas(SV_RING_APART) uint8_t records[SV_RING_LARGE + SV_RING_MAX_RECORD];
 };
 
 /* Followed by the transport headers in wire form, by the route for UD, and by the payload. */
@@ -61,6 +62,8 @@ static_assert(SV_MAX_BURST + 1024 <= SV_RING_MAX_RECORD, "a forwarded burst fits
 
 struct sv_ring_writer {
 	struct sv_ring *ring;
+	uint32_t mask;	 /* A whole lap's size, less one. */
+	uint32_t backed; /* So many bytes of the mapping have been given their pages. */
 	uint64_t position;
 	uint64_t consumed;    /* As last seen. */
 	uint64_t clean_from;  /* Lines before this position may begin with an old payload. */
@@ -74,6 +77,7 @@ struct sv_ring_writer {
 struct sv_ring_reader {
 	struct sv_ring *ring;
 	_Atomic uint64_t position;  /* Also read without the engine's lock. */
+	_Atomic uint32_t mask;	    /* Likewise. The writer's. */
 	_Atomic uint8_t ack_serial; /* Likewise. Of the last held ACK that was delivered. */
 	uint8_t slot;		    /* The reader's own. */
 	uint32_t record_size;	    /* Of the record being delivered. */
@@ -94,6 +98,10 @@ struct sv_ring *sv_ring_map(int fd, struct sv_ring *place);
 void sv_ring_vacate(struct sv_ring *ring);
 void sv_ring_unmap(struct sv_ring *ring);
 
+/* The ends must agree on `large`: whether a whole lap is SV_RING_LARGE or SV_RING_SMALL. */
+void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring, bool large);
+void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring, bool large);
+
 /* Whether a packet of that payload fits. The last of the room is kept for `urgent` packets. */
 bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent);
 enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv_outgoing *outgoing,
@@ -110,16 +118,28 @@ enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incomi
 bool sv_ring_read_held_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming);
 bool sv_ring_holds_ack(const struct sv_ring_reader *reader);
 
-static inline struct sv_record *sv_ring_record(struct sv_ring *ring, uint64_t position)
+static inline struct sv_record *sv_ring_to_write(const struct sv_ring_writer *writer,
+						 uint64_t position)
 {
-	return (void *)&ring->records[position % SV_RING_SIZE];
+	return (void *)&writer->ring->records[position & writer->mask];
+}
+
+static inline uint32_t sv_ring_mask(const struct sv_ring_reader *reader)
+{
+	return atomic_load_explicit(&reader->mask, memory_order_relaxed);
+}
+
+static inline const struct sv_record *sv_ring_to_read(const struct sv_ring_reader *reader,
+						      uint64_t position)
+{
+	return (const void *)&reader->ring->records[position & sv_ring_mask(reader)];
 }
 
 /* Has the line that lies so many past the next record's travel here while a packet is built. */
 static inline void sv_ring_prepare_write(const struct sv_ring_writer *writer, uint32_t lines)
 {
 	sv_prefetch_for_write(
-		sv_ring_record(writer->ring, writer->position + (uint64_t)lines * SV_CACHE_LINE));
+		sv_ring_to_write(writer, writer->position + (uint64_t)lines * SV_CACHE_LINE));
 }
 
 static inline uint32_t sv_ring_stamp(uint64_t position)
@@ -134,8 +154,8 @@ static inline uint64_t sv_ring_position(const struct sv_ring_reader *reader)
 
 static inline void sv_ring_prepare_read(const struct sv_ring_reader *reader, uint32_t lines)
 {
-	__builtin_prefetch(sv_ring_record(reader->ring, sv_ring_position(reader) +
-								(uint64_t)lines * SV_CACHE_LINE));
+	__builtin_prefetch(sv_ring_to_read(reader, sv_ring_position(reader) +
+							   (uint64_t)lines * SV_CACHE_LINE));
 }
 
 /* Needs no lock. */
@@ -144,7 +164,7 @@ static inline bool sv_ring_has_record(const struct sv_ring_reader *reader)
 	uint64_t position = sv_ring_position(reader);
 
 	/* Acquire: pairs with the writer's release of the stamp. */
-	return atomic_load_explicit(&sv_ring_record(reader->ring, position)->stamp,
+	return atomic_load_explicit(&sv_ring_to_read(reader, position)->stamp,
 				    memory_order_acquire) == sv_ring_stamp(position);
 }
 

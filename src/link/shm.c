@@ -5,6 +5,8 @@
 #include "base/descriptor.h"
 
 #define ACCEPT_PAUSE (50 * SV_MILLISECOND)
+/* Bounds a process's memory. Among many peers, small rings push each other out of the cache. */
+#define MAX_LARGE_RINGS 4
 
 struct caller {
 	struct sv_list node;
@@ -82,10 +84,7 @@ static int open_inbox(struct sv_shm *shm, const struct sv_greeting *greeting, in
 
 	if (!ring)
 		return errno;
-	if (!inbox->reader.ring)
-		inbox->reader.ring = ring;
-	atomic_store_explicit(&inbox->reader.position, 0, memory_order_relaxed);
-	atomic_store_explicit(&inbox->reader.ack_serial, 0, memory_order_relaxed);
+	sv_ring_start_reading(&inbox->reader, ring, greeting->large_ring);
 	inbox->reader.slot = shm->device->slot;
 	inbox->slot = (uint8_t)greeting->slot;
 	inbox->capture = greeting->capture;
@@ -333,12 +332,15 @@ static int connect_outbox(struct sv_outbox *outbox, int ring_fd)
 	const struct sv_greeting greeting = {
 		.purpose = SV_PURPOSE_RING,
 		.slot = shm->device->slot,
+		.large_ring = !outbox->is_loop && shm->large_rings < MAX_LARGE_RINGS,
 		.capture = shm->capture,
 	};
+	struct sv_ring *ring = sv_ring_map(ring_fd, NULL);
 
-	outbox->writer.ring = sv_ring_map(ring_fd, NULL);
-	if (!outbox->writer.ring)
+	if (!ring)
 		return errno;
+	sv_ring_start_writing(&outbox->writer, ring, greeting.large_ring);
+	shm->large_rings += greeting.large_ring;
 	if (outbox->is_loop)
 		return open_inbox(shm, &greeting, ring_fd, -1);
 	outbox->watch.fd = sv_registry_call(shm->registry, outbox->slot, greeting, ring_fd);
@@ -368,7 +370,8 @@ void sv_outbox_close(struct sv_outbox *outbox)
 	sv_watcher_close_watch(outbox->shm->watcher, &outbox->watch);
 	if (outbox->writer.ring)
 		sv_ring_unmap(outbox->writer.ring);
-	outbox->writer.ring = NULL;
+	outbox->shm->large_rings -= outbox->writer.mask >= SV_RING_SMALL;
+	outbox->writer = (struct sv_ring_writer){ 0 };
 }
 
 SV_NOINLINE void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided)

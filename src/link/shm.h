@@ -54,7 +54,8 @@ struct sv_shm {
 	_Atomic(struct sv_inbox *) polled[SV_SLOT_LIMIT];
 
 	uint64_t uses;
-	uint64_t capture; /* For our greetings. */
+	uint64_t capture;     /* For our greetings. */
+	uint32_t large_rings; /* Among the open outboxes. */
 	struct sv_inbox *inboxes[SV_SLOT_LIMIT];
 	struct sv_watch listener;
 	struct sv_list callers; /* Connections that have not greeted yet. */

@@ -100,11 +100,13 @@ static void a_ring_full_of_garbage_is_refused(int rank)
 	for (int round = 0; round < 50; round++) {
 		int ring_fd = sv_ring_create();
 		struct sv_ring *ring = must(sv_ring_map(ring_fd, NULL));
+		struct sv_ring_writer writer;
 
+		sv_ring_start_writing(&writer, ring, false);
 		fill_randomly(&stranger, ring, sizeof(*ring));
 		/* Without true stamps the ring would merely look empty. */
-		for (uint64_t position = 0; position < SV_RING_SIZE; position += SV_CACHE_LINE)
-			sv_ring_record(ring, position)->stamp = sv_ring_stamp(position);
+		for (uint64_t position = 0; position < SV_RING_SMALL; position += SV_CACHE_LINE)
+			sv_ring_to_write(&writer, position)->stamp = sv_ring_stamp(position);
 		expect_hang_up(offer_ring(&stranger, ring_fd));
 		sv_ring_unmap(ring);
 		close(ring_fd);
@@ -138,13 +140,13 @@ static void control_messages_of_nonsense_do_no_harm(int rank)
 	}
 	arrive(&stranger);
 	for (unsigned int opcode = 0; opcode <= UINT8_MAX; opcode++) {
-		struct sv_ring_writer writer = { 0 };
+		struct sv_ring_writer writer;
 		int ring_fd;
 
 		if (sv_opcodes[opcode].operation != SV_OPERATION_CONTROL)
 			continue;
 		ring_fd = sv_ring_create();
-		writer.ring = must(sv_ring_map(ring_fd, NULL));
+		sv_ring_start_writing(&writer, must(sv_ring_map(ring_fd, NULL)), false);
 		for (int i = 0; i < 300; i++)
 			write_random_control_message(&stranger, &writer, (uint8_t)opcode);
 		/* A ring is drained when its writer hangs up. */
@@ -190,8 +192,9 @@ static int call_victim(const struct stranger *stranger)
 
 static void another_protocol_version_is_refused(int rank)
 {
-	struct sv_greeting greeting = { SV_PROTOCOL_MAGIC, SV_PROTOCOL_VERSION + 1, SV_PURPOSE_RING,
-					0, 0 };
+	struct sv_greeting greeting = { .magic = SV_PROTOCOL_MAGIC,
+					.version = SV_PROTOCOL_VERSION + 1,
+					.purpose = SV_PURPOSE_RING };
 	struct stranger stranger;
 	int connection;
 

@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -29,16 +30,28 @@ static uint32_t pick(struct ends *ends, uint32_t limit)
 	return (uint32_t)nrand48(ends->seed) % limit;
 }
 
-static int open_ends(void **state)
+static int open_ends(void **state, bool large)
 {
 	static struct ends ends;
 	int fd = sv_ring_create();
 	struct sv_ring *ring = sv_ring_map(fd, NULL);
 
 	close(fd);
-	ends = (struct ends){ .writer.ring = ring, .reader.ring = ring, .seed = { 1, 2, 3 } };
+	ends = (struct ends){ .seed = { 1, 2, 3 } };
+	sv_ring_start_writing(&ends.writer, ring, large);
+	sv_ring_start_reading(&ends.reader, ring, large);
 	*state = &ends;
 	return !ring;
+}
+
+static int open_small(void **state)
+{
+	return open_ends(state, false);
+}
+
+static int open_large(void **state)
+{
+	return open_ends(state, true);
 }
 
 static int close_ends(void **state)
@@ -50,7 +63,7 @@ static int close_ends(void **state)
 static bool write_packet(struct ends *ends, uint32_t length)
 {
 	static uint32_t payload[LARGEST / sizeof(uint32_t)];
-	uint64_t later = ends->writer.position + (1 + pick(ends, 8)) * (uint64_t)SV_RING_SIZE;
+	uint64_t later = ends->writer.position + (1 + pick(ends, 8)) * (ends->writer.mask + 1ULL);
 	const struct sv_outgoing outgoing = {
 		.packet = { .opcode = SV_OP_SEND_ONLY, .psn = ends->written, .length = length },
 		.iov_count = 1,
@@ -110,19 +123,48 @@ static void small_records_that_are_read_at_once_stay_in_a_few_pages(void **state
 
 	for (int i = 0; i < 20000; i++) {
 		assert_true(write_packet(ends, 8));
-		assert_in_range(ends->writer.position % SV_RING_SIZE, 0, 32 * 1024);
+		assert_in_range(ends->writer.position & ends->writer.mask, 0, 32 * 1024);
 		read_all(ends);
 	}
 }
 
+static size_t resident_bytes(const struct sv_ring *ring)
+{
+	static unsigned char pages[sizeof(*ring) / 4096 + 1];
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	size_t bytes = 0;
+
+	assert_int_equal(mincore((void *)ring, sizeof(*ring), pages), 0);
+	for (size_t i = 0; i * page < sizeof(*ring); i++)
+		bytes += (pages[i] & 1) * page;
+	return bytes;
+}
+
+static void a_ring_takes_memory_only_as_far_as_it_is_used(void **state)
+{
+	struct ends *ends = *state;
+	uint64_t lap = ends->writer.mask + 1ULL;
+
+	while (ends->writer.position < 3 * lap) {
+		assert_true(write_packet(ends, LARGEST));
+		read_all(ends);
+		assert_in_range(resident_bytes(ends->writer.ring), LARGEST,
+				SV_MIN(ends->writer.position, lap) + 2 * SV_RING_MAX_RECORD);
+	}
+}
+
+#define ON_BOTH_SIZES(test)                                          \
+	{ #test " (small)", test, open_small, close_ends, NULL },    \
+	{                                                            \
+#test " (large)", test, open_large, close_ends, NULL \
+	}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(the_reader_finds_each_record_once_and_no_other,
-						open_ends, close_ends),
-		cmocka_unit_test_setup_teardown(
-			small_records_that_are_read_at_once_stay_in_a_few_pages, open_ends,
-			close_ends),
+		ON_BOTH_SIZES(the_reader_finds_each_record_once_and_no_other),
+		ON_BOTH_SIZES(small_records_that_are_read_at_once_stay_in_a_few_pages),
+		ON_BOTH_SIZES(a_ring_takes_memory_only_as_far_as_it_is_used),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,7 @@ static bool is_amd(void)
 	return __builtin_cpu_is("amd");
 }
 
-/* Returns how much it copied, which leaves up to a line. */
+/* Returns how much it copied. The end is left to memcpy, where a program's ASan sees it. */
 static __attribute__((target("avx2"))) size_t copy_forward(uint8_t *to, const uint8_t *from,
 							   size_t size)
 {
@@ -38,7 +38,7 @@ static bool is_amd(void)
 
 /*
  * For long copies glibc uses the string instruction, or runs backward. On AMD processors either
- * moves lines between cores at half the speed of a plain loop.
+ * can move lines between cores at half the speed of a plain loop.
  */
 SV_NOINLINE void sv_copy_long(uint8_t *to, const uint8_t *from, size_t size)
 {

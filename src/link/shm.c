@@ -5,7 +5,7 @@
 #include "base/descriptor.h"
 
 #define ACCEPT_PAUSE (50 * SV_MILLISECOND)
-/* Bounds a process's memory. Among many peers, small rings push each other out of the cache. */
+/* Bounds a process's memory. Many small rings outlast a cache as one large ring does. */
 #define MAX_LARGE_RINGS 4
 
 struct caller {
@@ -332,15 +332,14 @@ static int connect_outbox(struct sv_outbox *outbox, int ring_fd)
 	const struct sv_greeting greeting = {
 		.purpose = SV_PURPOSE_RING,
 		.slot = shm->device->slot,
-		.large_ring = !outbox->is_loop && shm->large_rings < MAX_LARGE_RINGS,
+		.large_ring = outbox->is_large,
 		.capture = shm->capture,
 	};
 	struct sv_ring *ring = sv_ring_map(ring_fd, NULL);
 
 	if (!ring)
 		return errno;
-	sv_ring_start_writing(&outbox->writer, ring, greeting.large_ring);
-	shm->large_rings += greeting.large_ring;
+	sv_ring_start_writing(&outbox->writer, ring, outbox->is_large);
 	if (outbox->is_loop)
 		return open_inbox(shm, &greeting, ring_fd, -1);
 	outbox->watch.fd = sv_registry_call(shm->registry, outbox->slot, greeting, ring_fd);
@@ -355,6 +354,8 @@ int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot)
 		.watch = { -1, on_outbox },
 		.shm = shm,
 	};
+	outbox->is_large = !outbox->is_loop && shm->large_rings < MAX_LARGE_RINGS;
+	shm->large_rings += outbox->is_large;
 
 	int ring_fd = sv_ring_create();
 	int error = ring_fd < 0 ? errno : connect_outbox(outbox, ring_fd);
@@ -370,8 +371,9 @@ void sv_outbox_close(struct sv_outbox *outbox)
 	sv_watcher_close_watch(outbox->shm->watcher, &outbox->watch);
 	if (outbox->writer.ring)
 		sv_ring_unmap(outbox->writer.ring);
-	outbox->shm->large_rings -= outbox->writer.mask >= SV_RING_SMALL;
-	outbox->writer = (struct sv_ring_writer){ 0 };
+	outbox->writer.ring = NULL;
+	outbox->shm->large_rings -= outbox->is_large;
+	outbox->is_large = false;
 }
 
 SV_NOINLINE void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided)

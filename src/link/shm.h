@@ -34,6 +34,7 @@ struct sv_outbox {
 	struct sv_ring_writer writer;
 	uint8_t slot;
 	bool is_loop; /* To this process itself: there is no connection. */
+	bool is_large;
 	struct sv_watch watch;
 	struct sv_shm *shm;
 };

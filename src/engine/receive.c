@@ -59,7 +59,8 @@ static SV_INLINE void deliver(struct sv_engine *engine, const struct sv_incoming
 	if (!(sv_packet_flags(packet) & SV_IS_ONE_SIDED))
 		return;
 	engine->one_sided++;
-	engine->reply_wait.due = false;
+	if (sv_packet_flags(packet) & SV_IS_LAST)
+		engine->reply_wait.due = false;
 	/* As on a NIC, a READ normally sees memory as it was before the requests behind it. */
 	if (sv_packet_operation(packet) == SV_OPERATION_READ)
 		sv_engine_transmit(engine);

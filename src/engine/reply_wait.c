@@ -39,6 +39,8 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 
 	wait->allowance--;
 	while (wait->due && sv_now() < deadline) {
+		uint32_t one_sided = engine->one_sided;
+
 		sv_engine_unlock(engine);
 		for (int i = 0; i < SPINS_PER_CLOCK && !network && !sv_shm_peek(&engine->shm); i++)
 			sv_cpu_relax();
@@ -46,6 +48,9 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 		sv_engine_receive_polled_rings(engine, NULL);
 		if (network)
 			sv_engine_receive_network(engine);
+		/* A long answer has begun to land. */
+		if (wait->due && engine->one_sided != one_sided)
+			deadline = sv_now() + PATIENCE;
 	}
 	if (wait->due) {
 		note_miss(wait);

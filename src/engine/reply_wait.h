@@ -4,8 +4,8 @@
  * Programs that talk by WRITEs poll for their send's completion and then spin on memory. No verb
  * runs then, so each answer needs the engine's thread woken, often with no core free for it. When
  * the thread sees that happen, polls begin to hold such a completion back for a moment and take the
- * answer themselves. A wait is bounded by what a slow wake-up would have cost; waits in vain end
- * the habit, and make it slower to return.
+ * answer themselves. A wait ends with one message, or after as much silence as a slow wake-up
+ * would have cost. Waits in vain end the habit, and make it slower to return.
  */
 #ifndef SV_ENGINE_REPLY_WAIT_H
 #define SV_ENGINE_REPLY_WAIT_H
@@ -17,7 +17,7 @@ struct sv_engine;
 
 /* Under the engine's lock. */
 struct sv_reply_wait {
-	bool due;	     /* A WRITE has left since the last one-sided packet came. */
+	bool due;	     /* A WRITE has left since the last one-sided message ended. */
 	uint16_t allowance;  /* How many more waits, before the habit must be learned again. */
 	uint8_t misses;	     /* In a row. */
 	uint16_t skepticism; /* How many lessons to ignore after the next disappointment. */

@@ -18,7 +18,7 @@ static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uin
 	if (!has_work && !sv_cq_count(cq) && sv_likely(!sv_cq_is_overrun(cq)))
 		return false;
 	sv_engine_lock(engine);
-	if (has_work)
+	if (has_work || sv_unlikely(sv_reply_is_expected(&engine->reply_wait)))
 		sv_poll_receive(engine, cq, wanted);
 	return true;
 }

@@ -28,20 +28,16 @@ SV_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 SV_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
 			       void **cq_context)
 {
-	struct ibv_async_event event;
-	int error =
-		channel && cq && cq_context
-			? sv_get_event(sv_context_of(channel->context)->engine, __func__,
-				       &sv_container_of(channel, struct sv_channel, ibv)->events,
-				       &event)
-			: sv_refusal(sv_refuse_null(__func__));
+	int error = channel && cq && cq_context
+			    ? sv_get_cq_event(sv_context_of(channel->context)->engine,
+					      sv_container_of(channel, struct sv_channel, ibv), cq)
+			    : sv_refusal(sv_refuse_null(__func__));
 
 	if (error) {
 		errno = error;
 		return -1;
 	}
-	*cq = event.element.cq;
-	*cq_context = event.element.cq->cq_context;
+	*cq_context = (*cq)->cq_context;
 	return 0;
 }
 

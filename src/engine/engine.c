@@ -234,6 +234,7 @@ void sv_engine_forked(struct sv_engine *engine)
 	atomic_store(&engine->lock.waiters, 0);
 	engine->device.random = (struct sv_random){ 0 };
 	engine->client = NULL;
+	engine->event_wait = (struct sv_event_wait){ 0 };
 	sv_list_init(&engine->calls);
 	if (is_running(engine)) {
 		close_links(engine);

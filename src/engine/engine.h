@@ -15,6 +15,7 @@
 #include "base/lock.h"
 #include "device/device.h"
 #include "engine/client.h"
+#include "engine/event_wait.h"
 #include "engine/injection.h"
 #include "engine/multicast.h"
 #include "engine/path.h"
@@ -53,6 +54,7 @@ struct sv_engine {
 	struct sv_list stalled; /* struct sv_path */
 	struct sv_list windows;
 	struct sv_list calls; /* Threads that wait for the owner of an XRC receive QP. */
+	struct sv_event_wait event_wait;
 	struct sv_multicast multicast;
 	struct sv_thread thread;
 	struct sv_registry registry;

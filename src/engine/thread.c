@@ -54,6 +54,20 @@ void sv_engine_hand_over(struct sv_engine *engine)
 		kick(&engine->thread);
 }
 
+static void set_doorbells_for_thread(struct sv_engine *engine)
+{
+	sv_shm_set_doorbells(&engine->shm, engine->thread.doorbell);
+	sv_engine_receive_rings(engine);
+	if (sv_shm_any_input(&engine->shm, false))
+		kick(&engine->thread);
+}
+
+void sv_engine_restore_doorbells(struct sv_engine *engine)
+{
+	if (engine->thread.wake_at)
+		set_doorbells_for_thread(engine);
+}
+
 /* Changes what senders tell a sleeping thread. An awake one decides for itself before it sleeps. */
 static void raise_doorbell(struct sv_engine *engine, enum sv_doorbell state)
 {
@@ -65,10 +79,7 @@ static void raise_doorbell(struct sv_engine *engine, enum sv_doorbell state)
 		kick(thread);
 	} else if (thread->doorbell < state) {
 		thread->doorbell = state;
-		sv_shm_set_doorbells(&engine->shm, state);
-		sv_engine_receive_rings(engine);
-		if (sv_shm_any_input(&engine->shm, false))
-			kick(thread);
+		set_doorbells_for_thread(engine);
 	}
 }
 

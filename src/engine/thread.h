@@ -53,6 +53,8 @@ void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline);
 void sv_engine_hand_over(struct sv_engine *engine);
 /* The program may go to sleep: from now on, every packet wakes the thread. */
 void sv_engine_listen(struct sv_engine *engine);
+/* A caller that has stood in for the thread, with the doorbells at DRAINING, no longer does. */
+void sv_engine_restore_doorbells(struct sv_engine *engine);
 /* Polls have been taking one-sided packets, and the next one must wake the thread again. */
 void sv_engine_stop_relying_on_polls(struct sv_engine *engine);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "verbs/call.h"
 #include "verbs/observe.h"
@@ -29,6 +30,7 @@ void sv_channel_release(struct sv_object *object)
 {
 	struct sv_channel *channel = sv_container_of(object, struct sv_channel, object);
 
+	sv_event_wait_forget(&sv_engine_of(object->file->device)->event_wait, &channel->events);
 	sv_event_queue_close(&channel->events);
 	sv_object_remove(object);
 	free(channel);
@@ -44,19 +46,51 @@ int sv_destroy_channel(struct ibv_comp_channel *view)
 	return error;
 }
 
-int sv_get_event(struct sv_engine *engine, const char *verb, struct sv_event_queue *queue,
-		 struct ibv_async_event *event)
+/* `since` is when a wait for a completion event began, or 0. */
+static int take_event(struct sv_engine *engine, const char *verb, struct sv_event_queue *queue,
+		      struct ibv_async_event *event, uint64_t since)
 {
-	int error = sv_observe_call(&engine->device, verb);
 	bool found = false;
+	int error = 0;
 
-	while (!found && !error && !(error = sv_event_queue_wait(queue->fd))) {
+	while (!found && !(error = sv_event_queue_wait(queue->fd))) {
 		sv_engine_lock(engine);
 		found = sv_event_queue_pop(queue, event);
+		if (found && since)
+			sv_event_wait_learn(&engine->event_wait, sv_now() - since);
 		sv_engine_unlock(engine);
 	}
 	if (found)
 		sv_log(&engine->device.log, SV_LOG_TRACE, "%s: takes an event", verb);
+	return error;
+}
+
+int sv_get_async_event(struct sv_engine *engine, struct sv_event_queue *queue,
+		       struct ibv_async_event *event)
+{
+	static const char verb[] = "ibv_get_async_event";
+	int error = sv_observe_call(&engine->device, verb);
+
+	return error ? error : take_event(engine, verb, queue, event, 0);
+}
+
+int sv_get_cq_event(struct sv_engine *engine, struct sv_channel *channel, struct ibv_cq **cq)
+{
+	static const char verb[] = "ibv_get_cq_event";
+	uint64_t since = sv_now();
+	struct ibv_async_event event;
+	int error = sv_observe_call(&engine->device, verb);
+
+	if (error)
+		return error;
+	/* A read of the kernel's descriptor outlives its close, until a signal comes. */
+	if (!sv_event_wait_receive(engine, &channel->events)) {
+		pause();
+		return EINTR;
+	}
+	error = take_event(engine, verb, &channel->events, &event, since);
+	if (!error)
+		*cq = event.element.cq;
 	return error;
 }
 

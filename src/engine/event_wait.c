@@ -1,0 +1,87 @@
+#include "engine/event_wait.h"
+
+#include "base/descriptor.h"
+#include "engine/engine.h"
+
+#define PATIENCE (50 * SV_MICROSECOND)
+/* A round trip in which both ends sleep. */
+#define SHORT_WAIT (4 * PATIENCE)
+
+enum {
+	SHORT_WAITS_TO_BEGIN = 32,
+	MAX_SKEPTICISM = 1024,
+	SPINS_PER_LOOK = 4,
+	GIVE_WAY_SPINS = 256
+};
+
+static bool is_habit(const struct sv_event_wait *wait)
+{
+	return wait->short_waits >= SHORT_WAITS_TO_BEGIN + wait->skepticism;
+}
+
+void sv_event_wait_learn(struct sv_event_wait *wait, uint64_t duration)
+{
+	if (duration > SHORT_WAIT)
+		wait->short_waits = 0;
+	else if (!is_habit(wait))
+		wait->short_waits++;
+}
+
+void sv_event_wait_forget(struct sv_event_wait *wait, const struct sv_event_queue *channel)
+{
+	if (wait->channel == channel)
+		wait->channel = NULL;
+}
+
+/* Another thread may close the device meanwhile, so this looks at the links only under the lock. */
+static bool receive_until_event(struct sv_engine *engine)
+{
+	const struct sv_event_wait *wait = &engine->event_wait;
+	uint64_t deadline = sv_now() + PATIENCE;
+
+	while (wait->channel) {
+		sv_engine_progress(engine);
+		if (wait->channel->count || sv_now() >= deadline)
+			return wait->channel->count;
+		sv_engine_unlock(engine);
+		for (int i = 0;
+		     i < SPINS_PER_LOOK || (sv_lock_is_wanted(&engine->lock) && i < GIVE_WAY_SPINS);
+		     i++)
+			sv_cpu_relax();
+		sv_engine_lock(engine);
+	}
+	return false;
+}
+
+static void stand_in(struct sv_engine *engine)
+{
+	struct sv_event_wait *wait = &engine->event_wait;
+
+	wait->receiving = true;
+	sv_shm_set_doorbells(&engine->shm, SV_DOORBELL_DRAINING);
+	if (receive_until_event(engine)) {
+		wait->skepticism -= wait->skepticism > 0;
+	} else {
+		wait->short_waits = 0;
+		wait->skepticism = (uint16_t)SV_MIN(2 * wait->skepticism + 1, MAX_SKEPTICISM);
+	}
+	sv_engine_restore_doorbells(engine);
+	wait->receiving = false;
+}
+
+bool sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue *channel)
+{
+	struct sv_event_wait *wait = &engine->event_wait;
+	bool exists = true;
+
+	/* Whoever holds the lock may be on the way to destroying the channel. */
+	if (!sv_lock_try(&engine->lock))
+		return true;
+	if (is_habit(wait) && !wait->receiving && !channel->count && sv_fd_blocks(channel->fd)) {
+		wait->channel = channel;
+		stand_in(engine);
+		exists = wait->channel;
+	}
+	sv_engine_unlock(engine);
+	return exists;
+}

@@ -1,6 +1,7 @@
 #include "engine/event_wait.h"
 
 #include "base/descriptor.h"
+#include "base/signals.h"
 #include "engine/engine.h"
 
 #define PATIENCE (50 * SV_MICROSECOND)
@@ -53,13 +54,17 @@ static bool receive_until_event(struct sv_engine *engine)
 	return false;
 }
 
-static void stand_in(struct sv_engine *engine)
+/* True if the channel has an event. */
+static bool stand_in(struct sv_engine *engine)
 {
 	struct sv_event_wait *wait = &engine->event_wait;
 
 	wait->receiving = true;
 	sv_shm_set_doorbells(&engine->shm, SV_DOORBELL_DRAINING);
-	if (receive_until_event(engine)) {
+
+	bool found = receive_until_event(engine);
+
+	if (found) {
 		wait->skepticism -= wait->skepticism > 0;
 	} else {
 		wait->short_waits = 0;
@@ -67,21 +72,44 @@ static void stand_in(struct sv_engine *engine)
 	}
 	sv_engine_restore_doorbells(engine);
 	wait->receiving = false;
+	return found;
 }
 
-bool sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue *channel)
+/* Releases the lock. To signals and cancellation, this must look like the read that it precedes. */
+static int stand_in_as_if_asleep(struct sv_engine *engine)
+{
+	sigset_t saved;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	sv_signals_hold(&saved);
+
+	bool found = stand_in(engine);
+	bool destroyed = !engine->event_wait.channel;
+
+	sv_engine_unlock(engine);
+
+	bool interrupted = !found && sv_signals_would_interrupt(&saved);
+
+	sv_signals_release(&saved);
+	pthread_setcancelstate(cancel_state, NULL);
+	/* A read of the kernel's descriptor outlives its close. */
+	if (destroyed && !interrupted)
+		pause();
+	return destroyed || interrupted ? EINTR : 0;
+}
+
+int sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue *channel)
 {
 	struct sv_event_wait *wait = &engine->event_wait;
-	bool exists = true;
 
 	/* Whoever holds the lock may be on the way to destroying the channel. */
 	if (!sv_lock_try(&engine->lock))
-		return true;
-	if (is_habit(wait) && !wait->receiving && !channel->count && sv_fd_blocks(channel->fd)) {
-		wait->channel = channel;
-		stand_in(engine);
-		exists = wait->channel;
+		return 0;
+	if (!is_habit(wait) || wait->receiving || channel->count || !sv_fd_blocks(channel->fd)) {
+		sv_engine_unlock(engine);
+		return 0;
 	}
-	sv_engine_unlock(engine);
-	return exists;
+	wait->channel = channel;
+	return stand_in_as_if_asleep(engine);
 }

@@ -22,8 +22,8 @@ struct sv_event_wait {
 	uint16_t skepticism;		      /* How many more of those it takes than at first. */
 };
 
-/* Takes the lock. Ends with an event or when it is time to sleep; false if the channel is gone. */
-bool sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue *channel);
+/* Takes the lock. Returns 0 when the channel is to be read, which may block, or else EINTR. */
+int sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue *channel);
 /* An event has ended a wait of so many nanoseconds. */
 void sv_event_wait_learn(struct sv_event_wait *wait, uint64_t duration);
 /* The channel is about to be freed. */

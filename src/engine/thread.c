@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
 #include "base/descriptor.h"
+#include "base/signals.h"
 #include "engine/network.h"
 #include "engine/receive.h"
 
@@ -331,26 +331,22 @@ static void *run(void *argument)
 	return NULL;
 }
 
-/* The thread takes none of the program's signals, but the guard needs its own faults. */
+/* The thread takes none of the program's signals. */
 static int create_thread(struct sv_engine *engine)
 {
 	pthread_attr_t attributes;
-	sigset_t blocked;
 	sigset_t saved;
 
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
-	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+	sv_signals_hold(&saved);
 
 	int error = pthread_create(&engine->thread.id, &attributes, run, engine);
 
 	/* The program's thread-local data may not fit our small stack. */
 	if (error == EINVAL)
 		error = pthread_create(&engine->thread.id, NULL, run, engine);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	sv_signals_release(&saved);
 	pthread_attr_destroy(&attributes);
 	return error;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "verbs/call.h"
 #include "verbs/observe.h"
@@ -81,17 +80,11 @@ int sv_get_cq_event(struct sv_engine *engine, struct sv_channel *channel, struct
 	struct ibv_async_event event;
 	int error = sv_observe_call(&engine->device, verb);
 
-	if (error)
+	if (error || (error = sv_event_wait_receive(engine, &channel->events)) ||
+	    (error = take_event(engine, verb, &channel->events, &event, since)))
 		return error;
-	/* A read of the kernel's descriptor outlives its close, until a signal comes. */
-	if (!sv_event_wait_receive(engine, &channel->events)) {
-		pause();
-		return EINTR;
-	}
-	error = take_event(engine, verb, &channel->events, &event, since);
-	if (!error)
-		*cq = event.element.cq;
-	return error;
+	*cq = event.element.cq;
+	return 0;
 }
 
 static void acknowledge(struct sv_acknowledgements acknowledged, unsigned int count)

@@ -4,9 +4,11 @@
 #include "base/signals.h"
 #include "engine/engine.h"
 
-#define PATIENCE (50 * SV_MICROSECOND)
+/* Longer than both wake-ups take a peer in a virtual machine, or the two would never get in step.
+ */
+#define PATIENCE (75 * SV_MICROSECOND)
 /* A round trip in which both ends sleep. */
-#define SHORT_WAIT (4 * PATIENCE)
+#define SHORT_WAIT (3 * PATIENCE)
 
 enum {
 	SHORT_WAITS_TO_BEGIN = 32,

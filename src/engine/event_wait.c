@@ -4,8 +4,7 @@
 #include "base/signals.h"
 #include "engine/engine.h"
 
-/* Longer than both wake-ups take a peer in a virtual machine, or the two would never get in step.
- */
+/* Outlasts a peer's two wake-ups in a virtual machine, or the ends would never get in step. */
 #define PATIENCE (75 * SV_MICROSECOND)
 /* A round trip in which both ends sleep. */
 #define SHORT_WAIT (3 * PATIENCE)
@@ -13,8 +12,7 @@
 enum {
 	SHORT_WAITS_TO_BEGIN = 32,
 	MAX_SKEPTICISM = 1024,
-	SPINS_PER_LOOK = 4,
-	GIVE_WAY_SPINS = 256
+	SPINS_PER_LOOK = 4
 };
 
 static bool is_habit(const struct sv_event_wait *wait)
@@ -46,10 +44,8 @@ static bool receive_until_event(struct sv_engine *engine)
 		sv_engine_progress(engine);
 		if (wait->channel->count || sv_now() >= deadline)
 			return wait->channel->count;
-		sv_engine_unlock(engine);
-		for (int i = 0;
-		     i < SPINS_PER_LOOK || (sv_lock_is_wanted(&engine->lock) && i < GIVE_WAY_SPINS);
-		     i++)
+		sv_engine_give_way(engine);
+		for (int i = 0; i < SPINS_PER_LOOK; i++)
 			sv_cpu_relax();
 		sv_engine_lock(engine);
 	}

@@ -99,8 +99,7 @@ static uint32_t polls(const struct sv_engine *engine)
 	return atomic_load_explicit(&engine->polling.count, memory_order_relaxed);
 }
 
-/* Releases the lock, and lets waiting callers have it first. */
-static void give_way(struct sv_engine *engine)
+void sv_engine_give_way(struct sv_engine *engine)
 {
 	sv_engine_unlock(engine);
 	for (int i = 0; i < GIVE_WAY_SPINS && sv_lock_is_wanted(&engine->lock); i++)
@@ -114,7 +113,7 @@ static bool await_work(struct sv_engine *engine, uint64_t deadline)
 	uint32_t polls_before = engine->thread.polls_seen;
 	bool found = false;
 
-	give_way(engine);
+	sv_engine_give_way(engine);
 	for (unsigned int spins = 0; polls(engine) == polls_before; spins++) {
 		found = sv_shm_any_input(&engine->shm, false) || sv_engine_duties(engine);
 		if (found || (spins % 16 == 15 && sv_now() >= deadline))
@@ -262,7 +261,7 @@ static bool wait_for_events(struct sv_engine *engine, bool sleeps)
 	uint64_t count;
 	int ready;
 
-	give_way(engine);
+	sv_engine_give_way(engine);
 	do
 		ready = wait_until(sources, wake_at);
 	while (!ready && skip_tick(engine, &wake_at));

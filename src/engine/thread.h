@@ -47,6 +47,8 @@ void sv_thread_stop(struct sv_engine *engine);
 /* In a forked child, or after the thread has ended. */
 void sv_thread_forget(struct sv_thread *thread);
 
+/* Releases the lock, and lets waiting callers have it first. */
+void sv_engine_give_way(struct sv_engine *engine);
 /* Makes sure that the thread runs by a deadline. */
 void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline);
 /* Work is left over: unless a poll takes it up, the thread will. */

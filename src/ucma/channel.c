@@ -8,6 +8,8 @@
 /* More than the tokens that a socket's buffer holds. */
 #define DRAIN_SIZE 1024
 #define READER_GRACE (20 * SV_MILLISECOND)
+/* A thread that is there to read events will surely be back, even under valgrind. */
+#define EVENT_THREAD_GRACE SV_SECOND
 
 static void on_ready(struct sv_watch *watch)
 {
@@ -151,11 +153,20 @@ void sv_ucma_channel_settle(const struct sv_ucma_channel *channel, int fd)
 			continue;
 }
 
+void sv_ucma_channel_note_command(struct sv_ucma_channel *channel)
+{
+	if (channel->waiter && channel->waiter != channel->event_thread &&
+	    channel->waiter != gettid())
+		channel->event_thread = channel->waiter;
+}
+
 bool sv_ucma_channel_expects_reader(const struct sv_ucma_channel *channel)
 {
+	uint64_t grace =
+		channel->reader == channel->event_thread ? EVENT_THREAD_GRACE : READER_GRACE;
+
 	return channel->reader && channel->reader != gettid() &&
-	       sv_now() - channel->read_at < READER_GRACE &&
-	       tgkill(getpid(), channel->reader, 0) == 0;
+	       sv_now() - channel->read_at < grace && tgkill(getpid(), channel->reader, 0) == 0;
 }
 
 int sv_ucma_channel_wait(int fd)

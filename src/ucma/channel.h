@@ -38,6 +38,8 @@ struct sv_ucma_channel {
 	/* The thread that took the last event and has not asked for another, or 0; and when. */
 	pid_t reader;
 	uint64_t read_at;
+	pid_t waiter;	    /* The thread that waits for an event, or 0. */
+	pid_t event_thread; /* The last that waited while another thread gave commands, or 0. */
 };
 
 /* Gives the program's end. `flags` are open()'s. Returns 0, or refuses the verb. */
@@ -57,6 +59,8 @@ void sv_ucma_channel_enqueue(struct sv_ucma_channel *channel, struct sv_ucma_eve
 /* Follows whatever may have emptied the queue. `fd` is the program's end. */
 void sv_ucma_channel_settle(const struct sv_ucma_channel *channel, int fd);
 
+/* Comes before each command but a request for an event. */
+void sv_ucma_channel_note_command(struct sv_ucma_channel *channel);
 /* Whether another thread has just taken an event, and may be about to ask for the next. */
 bool sv_ucma_channel_expects_reader(const struct sv_ucma_channel *channel);
 

@@ -190,13 +190,27 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 	}
 	if ((error = sv_injection_strike_call(call->ucma->engine, request.command->verb)))
 		return error;
+	if (request.command->run != sv_ucma_get_event)
+		sv_ucma_channel_note_command(call->channel);
 	error = request.command->run(call);
 	*must_wait = error == EAGAIN && request.command->run == sv_ucma_get_event &&
 		     sv_fd_blocks(call->fd);
+	if (*must_wait)
+		call->channel->waiter = gettid();
 	if (!error && request.response.iov_len &&
 	    !sv_guard_scatter(&request.response, 1, &call->out))
 		return EFAULT;
 	return error;
+}
+
+static int refuse_closed(struct sv_log *log, const struct sv_ucma_file *file)
+{
+	struct sv_ucma_key key;
+
+	if (!file->identify(file->fd, &key) || key.inode != file->key.inode)
+		return EBADF;
+	return sv_refuse_loudly(log, SV_CAUSE_INHERITED_CHANNEL,
+				"descriptor %d is the parent process's event channel", file->fd);
 }
 
 static int attempt(struct sv_engine *engine, const struct sv_ucma_file *file, const void *buffer,
@@ -211,17 +225,13 @@ static int attempt(struct sv_engine *engine, const struct sv_ucma_file *file, co
 	call.channel = sv_ucma_channel_find(engine, file->key);
 	call.fd = file->fd;
 	call.identify = file->identify;
-	if (!call.channel)
-		return sv_refuse_loudly(call.log, SV_CAUSE_INHERITED_CHANNEL,
-					"descriptor %d is the parent process's event channel",
-					file->fd);
-	return run(&call, buffer, size, must_wait);
+	return call.channel ? run(&call, buffer, size, must_wait) : refuse_closed(call.log, file);
 }
 
 int sv_ucma_write(struct sv_engine *engine, const struct sv_ucma_file *file, const void *command,
 		  size_t size)
 {
-	for (;;) {
+	for (bool waited = false;; waited = true) {
 		struct sv_call frame;
 		bool must_wait = false;
 		int error = sv_call_begin(&frame, engine, "rdma_cm");
@@ -231,6 +241,11 @@ int sv_ucma_write(struct sv_engine *engine, const struct sv_ucma_file *file, con
 		/* Only the command has told which call this is. */
 		frame.verb = engine->device.log.verb;
 		sv_call_end(&frame, error);
+		/* The kernel's wait outlasts a close by another thread, until a signal comes. */
+		if (waited && error == EBADF) {
+			pause();
+			return EINTR;
+		}
 		if (!must_wait || (error = sv_ucma_channel_wait(file->fd)))
 			return error;
 	}

@@ -195,6 +195,7 @@ int sv_ucma_get_event(struct sv_ucma_call *call)
 
 	struct sv_ucma_event *event = sv_list_first(&channel->events, struct sv_ucma_event, node);
 
+	channel->waiter = 0;
 	channel->reader = gettid();
 	channel->read_at = sv_now();
 	call->out.event = event->response;

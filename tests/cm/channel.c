@@ -165,33 +165,44 @@ static void *take_one_event(void *channel)
 }
 
 static atomic_bool event_taken;
+static atomic_int taker;
+static unsigned int dawdle_ms;
 
 static void *take_an_event_and_wait_again(void *argument)
 {
 	struct waiter *waiter = argument;
 
+	taker = gettid();
 	assert_non_null(take_one_event(waiter->channel));
 	event_taken = true;
-	sleep_ms(2);
+	sleep_ms(dawdle_ms);
 	return wait_for_event(waiter);
 }
 
 /* False if the machine held the thread up for longer than a close waits. */
-static bool close_under_a_reader(void)
+static bool close_under_a_reader(bool is_event_thread)
 {
 	struct rdma_event_channel *channel = new_channel();
 	struct waiter waiter = { .channel = &(struct rdma_event_channel){ dup(channel->fd) },
 				 .result = -1 };
 	uint64_t start = now_ms();
 
-	cause_event(channel);
 	event_taken = false;
+	taker = 0;
+	dawdle_ms = is_event_thread ? 60 : 2;
+	if (!is_event_thread)
+		cause_event(channel);
 	expect_ok(pthread_create(&waiter.thread, NULL, take_an_event_and_wait_again, &waiter));
+	if (is_event_thread) {
+		eventually(taker && is_asleep(taker));
+		sleep_ms(10);
+		cause_event(channel);
+	}
 	eventually(event_taken);
 	expect_cm_ok(close(waiter.channel->fd));
 	eventually(waiter.result != -1 || (waiter.tid && is_asleep(waiter.tid)));
 
-	bool prompt = now_ms() - start < 15;
+	bool prompt = now_ms() - start < (is_event_thread ? 500 : 15);
 
 	assert_true(waiter.result == -1 || !prompt);
 	pthread_cancel(waiter.thread);
@@ -202,7 +213,40 @@ static bool close_under_a_reader(void)
 static void a_close_lets_the_reading_thread_get_back_to_its_wait(int rank)
 {
 	(void)rank;
-	eventually(close_under_a_reader());
+	eventually(close_under_a_reader(false));
+}
+
+static void a_close_waits_longer_for_a_thread_that_only_reads_events(int rank)
+{
+	(void)rank;
+	eventually(close_under_a_reader(true));
+}
+
+/* On one processor, and behind all other threads, the waiter wakes to a channel that is gone. */
+static void a_wait_outlasts_a_close_that_takes_its_event_away(int rank)
+{
+	static struct rdma_cm_id *volatile id;
+	struct waiter waiter;
+	cpu_set_t here;
+
+	(void)rank;
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	expect_ok(sched_setaffinity(0, sizeof(here), &here));
+	start_waiter(&waiter, new_channel());
+	sleep_ms(10);
+	expect_ok(pthread_setschedparam(waiter.thread, SCHED_IDLE, &(struct sched_param){ 0 }));
+	id = cause_event(waiter.channel);
+	peer_cancel_deferred(id);
+	peer_cancel_deferred(waiter.channel);
+
+	expect_cm_ok(close(waiter.channel->fd));
+	sleep_ms(50);
+
+	/* It still waits, or it was quick enough to take the event. */
+	assert_true(waiter.result == -1 || waiter.result == 0);
+	pthread_cancel(waiter.thread);
+	expect_ok(pthread_join(waiter.thread, NULL));
 }
 
 static void each_of_several_waiters_gets_one_event(int rank)
@@ -399,6 +443,8 @@ int main(int argc, char **argv)
 		SCENARIO(a_wait_is_interrupted_by_a_signal, 1),
 		SCENARIO(a_wait_can_be_cancelled_and_holds_nothing, 1),
 		SCENARIO(a_close_lets_the_reading_thread_get_back_to_its_wait, 1),
+		SCENARIO(a_close_waits_longer_for_a_thread_that_only_reads_events, 1),
+		SCENARIO(a_wait_outlasts_a_close_that_takes_its_event_away, 1),
 		SCENARIO(each_of_several_waiters_gets_one_event, 1),
 		SCENARIO(closing_its_last_copy_destroys_its_ids, 1),
 		SCENARIO(a_copy_is_the_same_channel, 1),

@@ -203,11 +203,17 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 	return error;
 }
 
-static int refuse_closed(struct sv_log *log, const struct sv_ucma_file *file)
+/* By another thread, since the command began. */
+static bool was_closed(const struct sv_ucma_file *file)
 {
 	struct sv_ucma_key key;
 
-	if (!file->identify(file->fd, &key) || key.inode != file->key.inode)
+	return !file->identify(file->fd, &key) || key.inode != file->key.inode;
+}
+
+static int refuse_closed(struct sv_log *log, const struct sv_ucma_file *file)
+{
+	if (was_closed(file))
 		return EBADF;
 	return sv_refuse_loudly(log, SV_CAUSE_INHERITED_CHANNEL,
 				"descriptor %d is the parent process's event channel", file->fd);
@@ -242,7 +248,7 @@ int sv_ucma_write(struct sv_engine *engine, const struct sv_ucma_file *file, con
 		frame.verb = engine->device.log.verb;
 		sv_call_end(&frame, error);
 		/* The kernel's wait outlasts a close by another thread, until a signal comes. */
-		if (waited && error == EBADF) {
+		if (waited && error && was_closed(file)) {
 			pause();
 			return EINTR;
 		}

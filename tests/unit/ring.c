@@ -153,11 +153,11 @@ static void a_ring_takes_memory_only_as_far_as_it_is_used(void **state)
 	}
 }
 
-#define ON_BOTH_SIZES(test)                                          \
-	{ #test " (small)", test, open_small, close_ends, NULL },    \
-	{                                                            \
-#test " (large)", test, open_large, close_ends, NULL \
-	}
+/* clang-format off */
+#define ON_BOTH_SIZES(test) \
+	{ #test " (small)", test, open_small, close_ends, NULL }, \
+	{ #test " (large)", test, open_large, close_ends, NULL }
+/* clang-format on */
 
 int main(void)
 {

@@ -1,6 +1,5 @@
 /* The engine bets on a program's next step. Here programs form a habit, and then break it. */
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "support/pair.h"
 
@@ -8,7 +7,7 @@ enum {
 	ROUNDS = 12,
 	SHORT_WAITS = 1100, /* More than the engine ever asks for. */
 	EXCHANGES = 200,
-	LATE_US = 3000
+	LATE_MS = 3
 };
 
 static const struct side_options with_channel = { .channel = true };
@@ -58,7 +57,7 @@ static void a_late_message_wakes_a_thread_used_to_short_waits(int rank)
 		if (rank == RESPONDER) {
 			await_receive(&side, IBV_WC_SUCCESS);
 		} else {
-			usleep(LATE_US);
+			sleep_ms(LATE_MS);
 			post_send(&side, IBV_WR_SEND, 2, 0, 8);
 			expect_success(side.send_cq, 2);
 		}

@@ -6,6 +6,7 @@ sv_device_test(cli_path_hooks SOURCES path_hooks_test.c)
 sv_device_test(cli_exports SOURCES exports_test.c)
 target_compile_definitions(cli_exports PRIVATE SYSTEM_LIBRARY="${ibverbs_LIBRARY}")
 sv_device_test(cli_limits SOURCES limits_test.c)
+sv_device_test(cli_vendor SOURCES vendor_test.c LIBRARIES mlx5 mlx4 efa)
 
 foreach(script run view like doctor)
   sv_script_test(cli_${script} SCRIPT ${script}_test.py)

@@ -138,6 +138,19 @@ static bool reassure_asan(void)
 	return sv_environment_append("ASAN_OPTIONS", ":", "verify_asan_link_order=0");
 }
 
+/*
+ * UCX 1.22's strong fence READs through a key that only mlx5 devices have, and so hangs on any
+ * other. Releases that predate the setting would warn of it, on the program's stdout.
+ */
+static bool avoid_ucx_strong_fence(void)
+{
+	if (getenv("UCX_FENCE_MODE"))
+		return true;
+	return sv_environment_set("UCX_FENCE_MODE", "weak") &&
+	       (getenv("UCX_WARN_UNUSED_ENV_VARS") ||
+		sv_environment_set("UCX_WARN_UNUSED_ENV_VARS", "n"));
+}
+
 bool sv_environment_preload(void)
 {
 	char directory[PATH_MAX];
@@ -147,5 +160,5 @@ bool sv_environment_preload(void)
 	for (size_t i = 0; i < SV_COUNT_OF(libraries); i++)
 		if (!add_library(directory, libraries[i]))
 			return false;
-	return reassure_asan();
+	return reassure_asan() && avoid_ucx_strong_fence();
 }

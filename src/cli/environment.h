@@ -12,7 +12,7 @@ bool sv_environment_set(const char *variable, const char *value);
 /* Adds an item to the end of a list, which may be empty or unset. */
 bool sv_environment_append(const char *variable, const char *separator, const char *item);
 
-/* Adds the library to LD_PRELOAD, and lets AddressSanitizer tolerate that. */
+/* Adds the library to LD_PRELOAD, and sets what AddressSanitizer and UCX need with it. */
 bool sv_environment_preload(void);
 
 #endif

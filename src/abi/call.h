@@ -19,9 +19,10 @@ int sv_refuse_null(const char *verb);
 		sv_call_end(&call, refusal ? refusal : (action)); \
 	})
 
-/* The same for a verb on a context, and for one on an object. Either may be NULL. */
-#define SV_CALL(context, verb, action)                                        \
-	((context) ? SV_CALL_ON(sv_context_of(context)->engine, verb, action) \
+/* The same for a verb on a context, and for one on an object. Either may be NULL, or closed. */
+#define SV_CALL(context, verb, action)                                                     \
+	((context) ? SV_CALL_ON(sv_context_of(context)->engine, verb,                      \
+				(refusal = sv_require_open(context)) ? refusal : (action)) \
 		   : sv_refuse_null(verb))
 #define SV_CALL_FOR(object, verb, action) SV_CALL((object) ? (object)->context : NULL, verb, action)
 

@@ -237,10 +237,8 @@ SV_EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, 
 
 SV_EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-	int error = context && event
-			    ? sv_get_async_event(sv_context_of(context)->engine,
-						 &sv_context_of(context)->file->events, event)
-			    : sv_refuse_null(__func__);
+	int error = context && event ? sv_get_async_event(sv_context_of(context), event)
+				     : sv_refuse_null(__func__);
 
 	if (!error)
 		return 0;

@@ -22,15 +22,17 @@ SV_EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *c
 
 SV_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
-	return SV_CALL_FOR(channel, __func__, sv_destroy_channel(channel));
+	if (!channel)
+		return sv_refuse_null(__func__);
+	return SV_CALL_ON(sv_context_of(channel->context)->engine, __func__,
+			  sv_destroy_channel(channel));
 }
 
 SV_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
 			       void **cq_context)
 {
 	int error = channel && cq && cq_context
-			    ? sv_get_cq_event(sv_context_of(channel->context)->engine,
-					      sv_container_of(channel, struct sv_channel, ibv), cq)
+			    ? sv_get_cq_event(sv_container_of(channel, struct sv_channel, ibv), cq)
 			    : sv_refusal(sv_refuse_null(__func__));
 
 	if (error) {

@@ -11,6 +11,9 @@ void sv_device_init(struct sv_device *device, const struct sv_config *config)
 	sv_list_init(&device->ready);
 	sv_list_init(&device->acking);
 	sv_list_init(&device->files);
+	sv_list_init(&device->defunct_objects);
+	sv_list_init(&device->defunct_contexts);
+	sv_list_init(&device->closed_contexts);
 	sv_list_init(&device->groups);
 	sv_timers_init(&device->timers);
 }

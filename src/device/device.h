@@ -54,6 +54,12 @@ struct sv_device {
 	uint32_t attachments; /* Of QPs to multicast groups. */
 	uint64_t device_memory_used;
 
+	/* What the program may still point to after ibv_close_device(). */
+	struct sv_list defunct_objects;
+	struct sv_list defunct_contexts; /* Those that were closed over objects. */
+	struct sv_list closed_contexts;	 /* The latest of the others, oldest first. */
+	uint32_t closed_context_count;
+
 	uint32_t qps_created;
 	bool port_cut; /* By a fault. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */

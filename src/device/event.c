@@ -22,6 +22,7 @@ void sv_event_queue_close(struct sv_event_queue *queue)
 {
 	sv_fd_close(&queue->fd);
 	free(queue->events);
+	*queue = (struct sv_event_queue){ .fd = -1 };
 }
 
 void sv_event_queue_unshare(struct sv_event_queue *queue)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 
 #include "device/device.h"
 
@@ -69,6 +70,17 @@ void sv_object_remove(struct sv_object *object)
 	sv_table_remove(&device->objects, object->handle);
 	sv_list_remove(&object->node);
 	device->object_counts[object->type]--;
+}
+
+void sv_object_free(struct sv_object *object, void *memory)
+{
+	if (!object->file->closing) {
+		free(memory);
+		return;
+	}
+	sv_list_append(&object->file->device->defunct_objects, &object->node);
+	object->defunct = true;
+	object->file = NULL;
 }
 
 struct sv_object *sv_object_find(const struct sv_file *file, enum sv_object_type type,

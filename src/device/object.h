@@ -50,6 +50,7 @@ struct sv_object {
 	uint32_t handle;
 	uint32_t users;
 	enum sv_object_type type;
+	bool defunct; /* Its context was closed over it; see sv_object_free(). */
 	struct sv_origin origin;
 };
 
@@ -59,6 +60,12 @@ const char *sv_object_type_name(enum sv_object_type type);
 /* Gives an object its handle, or refuses the verb: over the device's limit, or out of memory. */
 int sv_object_add(struct sv_file *file, struct sv_object *object, enum sv_object_type type);
 void sv_object_remove(struct sv_object *object);
+/*
+ * Frees `memory`, which holds a removed object and the struct that the program was given. If the
+ * context is closing, the program still has that pointer, so the memory stays for good, as it does
+ * in libibverbs. The caller leaves it in a state in which the data path takes its cold branches.
+ */
+void sv_object_free(struct sv_object *object, void *memory);
 
 /* NULL unless the file has an object of that type under the handle. */
 struct sv_object *sv_object_find(const struct sv_file *file, enum sv_object_type type,

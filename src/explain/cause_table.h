@@ -42,6 +42,7 @@ CAUSE(BAD_CONFIGURATION, 30, "bad-configuration", EINVAL, "")
 CAUSE(DEVICE_FAILED, 31, "device-failed", EIO, "")
 CAUSE(INJECTED, 32, "injected", EIO, "")
 CAUSE(VENDOR_API, 47, "vendor-api", EOPNOTSUPP, "have the program use plain verbs")
+CAUSE(CONTEXT_CLOSED, 40, "context-closed", EBADF, "call ibv_close_device last, and once")
 CAUSE(NO_SUCH_XRCD, 48, "no-such-xrcd", EAGAIN, "pass O_CREAT to make it")
 
 /* 64 to 127: failed work requests. */

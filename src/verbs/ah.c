@@ -44,7 +44,7 @@ void sv_ah_release(struct sv_object *object)
 
 	ah->pd->object.users--;
 	sv_object_remove(object);
-	free(ah);
+	sv_object_free(object, ah);
 }
 
 int sv_destroy_ah(struct ibv_ah *view)

@@ -17,6 +17,11 @@
 #include "verbs/srq.h"
 #include "verbs/xrcd.h"
 
+/* A context that was closed in good order is remembered until this many more have been. */
+enum {
+	CLOSED_CONTEXTS_KEPT = 256
+};
+
 /* A memfd stands in for the kernel's command descriptor: its inode identifies duplicates. */
 static int open_file(struct sv_device *device, int *cmd_fd, struct sv_file **opened)
 {
@@ -115,14 +120,38 @@ static void close_file(struct sv_file *file)
 	free(file);
 }
 
+static bool has_objects(const struct sv_file *file)
+{
+	for (int type = 0; type < SV_OBJECT_TYPE_COUNT; type++)
+		if (!sv_list_is_empty(&file->objects[type]))
+			return true;
+	return false;
+}
+
+static void remember_closed(struct sv_device *device, struct sv_context *context)
+{
+	sv_list_append(&device->closed_contexts, &context->node);
+	if (device->closed_context_count < CLOSED_CONTEXTS_KEPT)
+		device->closed_context_count++;
+	else
+		free(sv_container_of(sv_list_pop(&device->closed_contexts), struct sv_context,
+				     node));
+}
+
 int sv_context_close(struct sv_context *context)
 {
 	struct sv_engine *engine = context->engine;
+	struct sv_file *file = context->file;
 
-	if (!--context->file->contexts)
-		close_file(context->file);
+	context->file = NULL;
+	context->verbs.context.async_fd = -1;
 	sv_fd_close(&context->verbs.context.cmd_fd);
-	free(context);
+	if (has_objects(file))
+		sv_list_append(&engine->device.defunct_contexts, &context->node);
+	else
+		remember_closed(&engine->device, context);
+	if (!--file->contexts)
+		close_file(file);
 	sv_engine_stop_if_unused(engine);
 	return 0;
 }

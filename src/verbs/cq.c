@@ -53,7 +53,7 @@ static int check_attributes(struct ibv_context *context, const struct ibv_cq_ini
 	if (attr->channel &&
 	    sv_context_of(attr->channel->context)->file != sv_context_of(context)->file)
 		return sv_refuse(&device->log, SV_CAUSE_BAD_OBJECT,
-				 "the channel is another context's");
+				 "the channel is another context's, or a closed one's");
 	return check_size(device, (int)attr->cqe);
 }
 
@@ -162,14 +162,18 @@ void sv_cq_release(struct sv_object *object)
 	if (cq->channel) {
 		sv_settle_events(object, &cq->channel->events, &cq->completion_events_read,
 				 sv_acknowledgements_of(&cq->ibv, comp_events_completed));
-		cq->channel->ibv.refcnt = (int)--cq->channel->object.users;
+		cq->channel->object.users--;
+		/* libibverbs counts a CQ until the program destroys it. */
+		cq->channel->ibv.refcnt -= !object->file->closing;
 	}
 	sv_settle_events(object, &object->file->events, &cq->async_events_read,
 			 sv_acknowledgements_of(&cq->ibv, async_events_completed));
 	sv_buffer_free(cq->device, cq->buffer);
 	if (cq->parent_domain)
 		cq->parent_domain->object.users--;
-	free(cq);
+	cq->channel = NULL;
+	atomic_store_explicit(&cq->overrun, true, memory_order_relaxed);
+	sv_object_free(object, cq);
 }
 
 int sv_destroy_cq(struct ibv_cq *view)

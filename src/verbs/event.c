@@ -32,12 +32,18 @@ void sv_channel_release(struct sv_object *object)
 	sv_event_wait_forget(&sv_engine_of(object->file->device)->event_wait, &channel->events);
 	sv_event_queue_close(&channel->events);
 	sv_object_remove(object);
-	free(channel);
+	channel->ibv.fd = -1;
+	sv_object_free(object, channel);
 }
 
 int sv_destroy_channel(struct ibv_comp_channel *view)
 {
 	struct sv_object *object = &sv_container_of(view, struct sv_channel, ibv)->object;
+
+	/* In libibverbs this needs nothing of the kernel, so only the channel's CQs can fail it. */
+	if (object->defunct)
+		return view->refcnt ? sv_require_open(view->context) : 0;
+
 	int error = sv_require_unused(object);
 
 	if (!error)
@@ -45,16 +51,35 @@ int sv_destroy_channel(struct ibv_comp_channel *view)
 	return error;
 }
 
-/* `since` is when a wait for a completion event began, or 0. */
-static int take_event(struct sv_engine *engine, const char *verb, struct sv_event_queue *queue,
-		      struct ibv_async_event *event, uint64_t since)
+/* The channel's queue, or with none the context's. NULL once the context is closed. */
+static struct sv_event_queue *queue_of(const struct sv_context *context, struct sv_channel *channel)
 {
+	if (!context->file)
+		return NULL;
+	return channel ? &channel->events : &context->file->events;
+}
+
+/* `since` is when a wait for a completion event began, or 0. */
+static int take_event(const struct sv_context *context, struct sv_channel *channel,
+		      const char *verb, struct ibv_async_event *event, uint64_t since)
+{
+	struct sv_engine *engine = context->engine;
+	int fd = channel ? channel->ibv.fd : context->verbs.context.async_fd;
 	bool found = false;
 	int error = 0;
 
-	while (!found && !(error = sv_event_queue_wait(queue->fd))) {
+	/* A closed context's descriptors are -1, which gives EBADF. */
+	while (!found && !error) {
+		error = sv_event_queue_wait(fd);
+		if (error && error != EBADF)
+			break;
 		sv_engine_lock(engine);
-		found = sv_event_queue_pop(queue, event);
+
+		struct sv_event_queue *queue = queue_of(context, channel);
+
+		if (!queue)
+			error = sv_refuse_closed(&engine->device, verb);
+		found = !error && sv_event_queue_pop(queue, event);
 		if (found && since)
 			sv_event_wait_learn(&engine->event_wait, sv_now() - since);
 		sv_engine_unlock(engine);
@@ -64,24 +89,25 @@ static int take_event(struct sv_engine *engine, const char *verb, struct sv_even
 	return error;
 }
 
-int sv_get_async_event(struct sv_engine *engine, struct sv_event_queue *queue,
-		       struct ibv_async_event *event)
+int sv_get_async_event(struct sv_context *context, struct ibv_async_event *event)
 {
 	static const char verb[] = "ibv_get_async_event";
-	int error = sv_observe_call(&engine->device, verb);
+	int error = sv_observe_call(&context->engine->device, verb);
 
-	return error ? error : take_event(engine, verb, queue, event, 0);
+	return error ? error : take_event(context, NULL, verb, event, 0);
 }
 
-int sv_get_cq_event(struct sv_engine *engine, struct sv_channel *channel, struct ibv_cq **cq)
+int sv_get_cq_event(struct sv_channel *channel, struct ibv_cq **cq)
 {
 	static const char verb[] = "ibv_get_cq_event";
+	const struct sv_context *context = sv_context_of(channel->ibv.context);
+	struct sv_engine *engine = context->engine;
 	uint64_t since = sv_now();
 	struct ibv_async_event event;
 	int error = sv_observe_call(&engine->device, verb);
 
 	if (error || (error = sv_event_wait_receive(engine, &channel->events)) ||
-	    (error = take_event(engine, verb, &channel->events, &event, since)))
+	    (error = take_event(context, channel, verb, &event, since)))
 		return error;
 	*cq = event.element.cq;
 	return 0;

@@ -9,9 +9,8 @@ int sv_destroy_channel(struct ibv_comp_channel *view);
 void sv_channel_release(struct sv_object *object);
 
 /* The next four are called without the lock. These two block unless the descriptor says not to. */
-int sv_get_async_event(struct sv_engine *engine, struct sv_event_queue *queue,
-		       struct ibv_async_event *event);
-int sv_get_cq_event(struct sv_engine *engine, struct sv_channel *channel, struct ibv_cq **cq);
+int sv_get_async_event(struct sv_context *context, struct ibv_async_event *event);
+int sv_get_cq_event(struct sv_channel *channel, struct ibv_cq **cq);
 void sv_ack_async_event(const struct ibv_async_event *event);
 void sv_ack_cq_events(struct ibv_cq *cq, unsigned int count);
 

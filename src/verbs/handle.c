@@ -7,6 +7,10 @@
 int sv_find(struct ibv_context *context, enum sv_object_type type, const uint32_t *handle,
 	    struct sv_object **found)
 {
+	int error = sv_require_open(context);
+
+	if (error)
+		return error;
 	if (!handle)
 		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT, "the %s is NULL",
 				 sv_object_type_name(type));
@@ -20,9 +24,9 @@ int sv_find(struct ibv_context *context, enum sv_object_type type, const uint32_
 
 int sv_find_pd(struct ibv_context *context, const struct ibv_pd *pd, struct sv_pd **found)
 {
-	struct sv_object *object = pd ? sv_object_find(sv_context_of(context)->file,
-						       SV_OBJECT_PARENT_DOMAIN, pd->handle)
-				      : NULL;
+	const struct sv_file *file = sv_context_of(context)->file;
+	struct sv_object *object =
+		pd && file ? sv_object_find(file, SV_OBJECT_PARENT_DOMAIN, pd->handle) : NULL;
 	int error = object ? 0 : sv_find(context, SV_OBJECT_PD, pd ? &pd->handle : NULL, &object);
 
 	if (!error)
@@ -64,13 +68,16 @@ int sv_require_within(struct sv_device *device, const char *name, uint64_t value
 int sv_create(struct ibv_context *context, enum sv_object_type type, size_t size, size_t offset,
 	      void **created)
 {
+	int error = sv_require_open(context);
+
+	if (error)
+		return error;
+
 	char *memory = calloc(1, size);
 
 	if (!memory)
 		return sv_refuse_errno(sv_log_of(context), ENOMEM, "allocate the object");
-
-	int error = sv_object_add(sv_context_of(context)->file, (void *)(memory + offset), type);
-
+	error = sv_object_add(sv_context_of(context)->file, (void *)(memory + offset), type);
 	if (error)
 		free(memory);
 	else

@@ -50,7 +50,7 @@ void sv_mw_release(struct sv_object *object)
 	sv_key_withdraw(object->file->device, &mw->key);
 	mw->pd->object.users--;
 	sv_object_remove(object);
-	free(mw);
+	sv_object_free(object, mw);
 }
 
 int sv_dealloc_mw(struct ibv_mw *view)

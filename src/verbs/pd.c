@@ -151,7 +151,7 @@ int sv_alloc_td(struct ibv_context *context, const struct ibv_td_init_attr *attr
 void sv_td_release(struct sv_object *object)
 {
 	sv_object_remove(object);
-	free(sv_container_of(object, struct sv_td, object));
+	sv_object_free(object, sv_container_of(object, struct sv_td, object));
 }
 
 int sv_dealloc_td(struct ibv_td *view)

@@ -3,11 +3,18 @@
 #include <errno.h>
 
 #include "engine/poll.h"
+#include "verbs/context.h"
 #include "verbs/observe.h"
 
 static struct sv_cq *cq_of(struct ibv_cq_ex *view)
 {
 	return sv_container_of(view, struct sv_cq, ex);
+}
+
+/* A defunct CQ counts as overrun, so that a poll has one case to look for. Needs the lock. */
+static SV_COLD int refuse_poll(struct sv_cq *cq, const char *verb)
+{
+	return cq->object.defunct ? sv_refuse_closed(cq->device, verb) : EOVERFLOW;
 }
 
 /* Takes the lock and receives, unless it is plain without the lock that there is nothing. */
@@ -30,7 +37,7 @@ static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 
 	if (begin_poll(engine, cq, (uint32_t)count)) {
 		if (sv_unlikely(sv_cq_is_overrun(cq)))
-			taken = -EOVERFLOW;
+			taken = -refuse_poll(cq, "ibv_poll_cq");
 		else
 			for (; taken < count && sv_cq_count(cq); taken++)
 				wc[taken] = sv_cq_take(cq)->wc;
@@ -68,12 +75,15 @@ int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 			    ? sv_observe_call(cq->device, "ibv_req_notify_cq")
 			    : 0;
 
-	if (error || !cq->channel)
+	if (error || (!view->channel && !sv_cq_is_overrun(cq)))
 		return error;
 	sv_engine_lock(engine);
-	sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
+	if (sv_likely(cq->channel))
+		sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
+	else if (cq->object.defunct)
+		error = sv_refuse_closed(cq->device, "ibv_req_notify_cq");
 	sv_engine_unlock(engine);
-	return 0;
+	return error;
 }
 
 static int next_poll(struct ibv_cq_ex *view)
@@ -85,7 +95,7 @@ static int next_poll(struct ibv_cq_ex *view)
 	if (!begin_poll(engine, cq, 1))
 		return ENOENT;
 	if (sv_unlikely(sv_cq_is_overrun(cq))) {
-		error = EOVERFLOW;
+		error = refuse_poll(cq, "ibv_start_poll");
 	} else if (sv_cq_count(cq)) {
 		cq->current = *sv_cq_take(cq);
 		view->status = cq->current.wc.status;

@@ -20,6 +20,8 @@ struct owner {
 			      "%s %#x wr %" PRIu64 ": " format, (owner).kind, (owner).number, \
 			      (wr)->wr_id, __VA_ARGS__))
 #define refuse(...) refuse_at(SV_LOG_WARN, __VA_ARGS__)
+#define refuse_defunct(owner, wr) \
+	refuse(owner, wr, SV_CAUSE_CONTEXT_CLOSED, "%s", "the context has been closed")
 
 static struct owner qp_owner(const struct sv_qp *qp)
 {
@@ -63,6 +65,8 @@ static SV_INLINE struct ibv_recv_wr *append(struct sv_recv_queue *queue, struct 
 
 static SV_COLD int check_qp(const struct sv_qp *qp, const struct ibv_recv_wr *wr)
 {
+	if (qp->object.defunct)
+		return refuse_defunct(qp_owner(qp), wr);
 	if (qp->inherited)
 		return refuse(qp_owner(qp), wr, SV_CAUSE_INHERITED, "%s",
 			      "the QP belongs to the parent process");
@@ -117,7 +121,8 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 			    : 0;
 
 	if (!error && sv_unlikely(wr = append(&srq->queue, wr)))
-		error = explain_refusal(srq_owner(srq), &srq->queue, wr);
+		error = srq->object.defunct ? refuse_defunct(srq_owner(srq), wr)
+					    : explain_refusal(srq_owner(srq), &srq->queue, wr);
 	return conclude(srq->device, error, wr, bad_wr);
 }
 
@@ -175,6 +180,8 @@ static int operate(struct sv_srq *srq, struct ibv_ops_wr *wr)
 {
 	int error;
 
+	if (srq->object.defunct)
+		return refuse_defunct(srq_owner(srq), wr);
 	if (srq->type != IBV_SRQT_TM || (unsigned int)wr->opcode > IBV_WR_TAG_SYNC)
 		return refuse(srq_owner(srq), wr, SV_CAUSE_BAD_OPCODE,
 			      "opcode %d is unknown, or the SRQ does not match tags", wr->opcode);

@@ -10,6 +10,7 @@
 #include "explain/names.h"
 #include "transport/state.h"
 #include "verbs/check_sends.h"
+#include "verbs/context.h"
 #include "verbs/observe.h"
 
 enum {
@@ -25,6 +26,8 @@ enum {
 
 static SV_COLD int check_state(const struct sv_qp *qp, const struct ibv_send_wr *wr)
 {
+	if (qp->object.defunct)
+		return refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s", "the context has been closed");
 	if (qp->inherited)
 		return refuse(qp, wr, SV_CAUSE_INHERITED, "%s",
 			      "the QP belongs to the parent process");
@@ -87,7 +90,13 @@ static int set_destination(const struct sv_qp *qp, const struct ibv_send_wr *wr,
 	if (sv_unlikely(!wr->wr.ud.ah))
 		return refuse(qp, wr, SV_CAUSE_BAD_OBJECT, "%s",
 			      "a UD send needs an address handle");
-	wqe->ud.route = sv_container_of(wr->wr.ud.ah, struct sv_ah, ibv)->route;
+
+	const struct sv_ah *ah = sv_container_of(wr->wr.ud.ah, struct sv_ah, ibv);
+
+	if (sv_unlikely(ah->object.defunct))
+		return refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s",
+			      "the address handle's context has been closed");
+	wqe->ud.route = ah->route;
 	wqe->ud.qp_number = wr->wr.ud.remote_qpn & SV_QPN_MASK;
 	wqe->ud.qkey = wr->wr.ud.remote_qkey;
 	return 0;
@@ -116,6 +125,10 @@ static int set_bind(const struct sv_qp *qp, const struct ibv_send_wr *wr, struct
 	if (!mw || (mw->type != IBV_MW_TYPE_2 && !(wr->send_flags & SV_SEND_BUILT_HERE)))
 		return refuse(qp, wr, SV_CAUSE_BAD_BIND, "%s",
 			      "BIND_MW needs a window of type 2; ibv_bind_mw binds type 1");
+	if (sv_context_is_closed(mw->context) ||
+	    (info->mr && sv_context_is_closed(info->mr->context)))
+		return refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s",
+			      "the context of the window or the region has been closed");
 	if ((info->mw_access_flags & ~(unsigned int)WINDOW_ACCESS) ||
 	    (mw->type == IBV_MW_TYPE_1 && (info->mw_access_flags & IBV_ACCESS_ZERO_BASED)))
 		return refuse(qp, wr, SV_CAUSE_BAD_ACCESS_FLAGS,

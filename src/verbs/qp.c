@@ -115,12 +115,15 @@ void sv_qp_release(struct sv_object *object)
 	sv_settle_events(object, &object->file->events, &qp->events_read,
 			 sv_acknowledgements_of(&qp->ibv, events_completed));
 	sv_buffer_free(qp->device, qp->buffer);
-	sv_batch_destroy(qp);
+	/* The ibv_wr_*() builders of a defunct QP go on writing to it. */
+	if (!object->file->closing)
+		sv_batch_destroy(qp);
 	sv_check_forget(qp);
 	for (size_t i = 0; i < SV_COUNT_OF(used); i++)
 		if (used[i])
 			used[i]->users--;
-	free(qp);
+	qp->state = IBV_QPS_UNKNOWN;
+	sv_object_free(object, qp);
 }
 
 int sv_destroy_qp(struct ibv_qp *view)

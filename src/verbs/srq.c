@@ -269,7 +269,8 @@ void sv_srq_release(struct sv_object *object)
 			 sv_acknowledgements_of(&srq->ibv, events_completed));
 	sv_buffer_free(srq->device, srq->buffer);
 	srq->pd->object.users--;
-	free(srq);
+	srq->queue.max_wr = 0;
+	sv_object_free(object, srq);
 }
 
 int sv_destroy_srq(struct ibv_srq *view)

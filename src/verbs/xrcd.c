@@ -145,7 +145,7 @@ void sv_xrcd_release(struct sv_object *object)
 		sv_fd_close(&xrcd->name_fd);
 	sv_fd_close(&xrcd->inode_fd);
 	sv_object_remove(object);
-	free(xrcd);
+	sv_object_free(object, xrcd);
 }
 
 int sv_close_xrcd(struct ibv_xrcd *view)

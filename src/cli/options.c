@@ -16,6 +16,12 @@
 /* getopt_long() returns a letter, or an option's id plus this. */
 #define FIRST_ID 256
 
+/* What the command line had for one option. */
+struct given {
+	const char *value;    /* The last, or NULL. */
+	const char *replaced; /* An earlier one that differs and has no effect, or NULL. */
+};
+
 void sv_options_print_help(void)
 {
 	for (const struct sv_option *option = sv_options; option < sv_options + SV_OPTION_COUNT;
@@ -79,7 +85,15 @@ static int print_usage(const char *usage)
 	return EXIT_SUCCESS;
 }
 
-static int export_flags(int argc, char **argv, const char *usage, bool given[SV_OPTION_COUNT])
+static void note_flag(struct given *given, const struct sv_option *option, const char *value)
+{
+	if (given->value && option->form != SV_FORM_LIST && strcmp(given->value, value) != 0)
+		given->replaced = given->value;
+	given->value = value;
+}
+
+static int export_flags(int argc, char **argv, const char *usage,
+			struct given given[SV_OPTION_COUNT])
 {
 	struct option flags[SV_OPTION_COUNT + 3] = {
 		[SV_OPTION_COUNT] = { "help", no_argument, NULL, 'h' },
@@ -108,18 +122,21 @@ static int export_flags(int argc, char **argv, const char *usage, bool given[SV_
 			optopt = code;
 			return refuse_flag(':', word);
 		}
-		given[code - FIRST_ID] = true;
-		status = export_flag((enum sv_option_id)(code - FIRST_ID), optarg ? optarg : "1");
+
+		enum sv_option_id id = (enum sv_option_id)(code - FIRST_ID);
+
+		note_flag(&given[id], &sv_options[id], optarg ? optarg : "1");
+		status = export_flag(id, given[id].value);
 	}
 	return status;
 }
 
 /* --netdev and --addr answer one question, so either flag overrides both variables. */
-static void drop_overridden(const bool given[SV_OPTION_COUNT])
+static void drop_overridden(const struct given given[SV_OPTION_COUNT])
 {
-	if (given[SV_OPTION_NETDEV] && !given[SV_OPTION_ADDR])
+	if (given[SV_OPTION_NETDEV].value && !given[SV_OPTION_ADDR].value)
 		unsetenv(sv_options[SV_OPTION_ADDR].variable);
-	if (given[SV_OPTION_ADDR] && !given[SV_OPTION_NETDEV])
+	if (given[SV_OPTION_ADDR].value && !given[SV_OPTION_NETDEV].value)
 		unsetenv(sv_options[SV_OPTION_NETDEV].variable);
 }
 
@@ -169,7 +186,16 @@ static bool check_port(const struct sv_config *config, const struct sv_log *log)
 	return true;
 }
 
-static bool load_settings(struct sv_config *config)
+static void report_replaced(const struct given given[SV_OPTION_COUNT], const struct sv_log *log)
+{
+	for (enum sv_option_id id = 0; id < SV_OPTION_COUNT; id++)
+		if (given[id].replaced)
+			sv_log(log, SV_LOG_WARN,
+			       "--%s takes one value, so '%.300s' replaces '%.300s'",
+			       sv_options[id].flag, given[id].value, given[id].replaced);
+}
+
+static bool load_settings(struct sv_config *config, const struct given given[SV_OPTION_COUNT])
 {
 	struct sv_like like = { 0 };
 	struct sv_reason reason;
@@ -183,6 +209,7 @@ static bool load_settings(struct sv_config *config)
 
 	if (!check_log_file(config->log_file) || !check_port(config, &log))
 		return false;
+	report_replaced(given, &log);
 	sv_like_report(&like, config, &log);
 	return true;
 }
@@ -190,12 +217,12 @@ static bool load_settings(struct sv_config *config)
 int sv_options_read(int argc, char **argv, const char *usage, struct sv_config *config,
 		    int *operand)
 {
-	bool given[SV_OPTION_COUNT] = { false };
+	struct given given[SV_OPTION_COUNT] = { 0 };
 	int status = export_flags(argc, argv, usage, given);
 
 	if (status != SV_PROCEED)
 		return status;
 	*operand = optind;
 	drop_overridden(given);
-	return load_settings(config) ? SV_PROCEED : SV_EXIT_USAGE;
+	return load_settings(config, given) ? SV_PROCEED : SV_EXIT_USAGE;
 }

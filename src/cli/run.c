@@ -8,6 +8,7 @@
 #include "cli/debugging.h"
 #include "cli/environment.h"
 #include "cli/options.h"
+#include "cli/preloadable.h"
 
 #define USAGE "softverbs run [OPTION...] [--] COMMAND [ARG...]"
 
@@ -36,5 +37,9 @@ int sv_command_run(int argc, char **argv)
 		return SV_EXIT_USAGE;
 	if (!sv_environment_preload())
 		return EXIT_FAILURE;
+
+	const struct sv_log log = { .level = config.log_level, .file = config.log_file };
+
+	sv_warn_unless_preloadable(argv[operand], &log);
 	return execute(argv + operand);
 }

@@ -8,6 +8,6 @@ target_compile_definitions(cli_exports PRIVATE SYSTEM_LIBRARY="${ibverbs_LIBRARY
 sv_device_test(cli_limits SOURCES limits_test.c)
 sv_device_test(cli_vendor SOURCES vendor_test.c LIBRARIES mlx5 mlx4 efa)
 
-foreach(script run view like doctor)
+foreach(script run view like doctor warnings)
   sv_script_test(cli_${script} SCRIPT ${script}_test.py)
 endforeach()

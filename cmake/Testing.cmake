@@ -5,9 +5,10 @@
 #   ARGS argument...    the test's arguments
 #
 # Every test finds the command in $SOFTVERBS, and the two trees in $SV_SOURCE_DIR and
-# $SV_BUILD_DIR. Tests in C carry the label `c`, which is what the sanitizer builds run.
+# $SV_BUILD_DIR, and has a /tmp of its own. Tests in C carry the label `c`, which is what the
+# sanitizer builds run.
 
-set(SV_ISOLATE ${PROJECT_SOURCE_DIR}/scripts/isolate)
+set(SV_ISOLATE ${PROJECT_SOURCE_DIR}/scripts/own-tmp ${PROJECT_SOURCE_DIR}/scripts/isolate)
 set(SV_COMMAND ${PROJECT_BINARY_DIR}/bin/softverbs)
 
 # Registers the command in ARGN, with the caller's options.
@@ -82,8 +83,8 @@ endfunction()
 
 # sv_script_test(NAME SCRIPT file [SHARED_NETWORK])
 #
-# An executable script, run in a network namespace of its own. SHARED_NETWORK leaves that out,
-# for a script that makes its own. The exit status 77 means that the test was skipped.
+# An executable script, run in a network namespace of its own. SHARED_NETWORK leaves that and its
+# own /tmp out, for a script that downloads. The exit status 77 means that the test was skipped.
 function(sv_script_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg SHARED_NETWORK "TIMEOUT;SCRIPT" "LABELS;ARGS")
   get_filename_component(command ${arg_SCRIPT} ABSOLUTE)

@@ -5,3 +5,4 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test_support PUBLIC sv::cmocka sv::ibverbs Threads::Threads)
 
 sv_scenario_test(support_harness SOURCES harness_test.c SHM_ONLY)
+sv_script_test(support_own_tmp SCRIPT own_tmp_test.py)

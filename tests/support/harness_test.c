@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "support/expect.h"
+#include "support/stage.h"
 
 enum mishap {
 	NOTHING,
@@ -13,11 +14,17 @@ enum mishap {
 	EXIT_STATUS,
 	UNPLANNED_KILL,
 	HANG,
-	STRAY_DATA
+	STRAY_DATA,
+	STRAY_DATA_THEN_EXIT
 };
 
 static void suffer_mishap(int rank)
 {
+	if (rank == 0 && scenario_param() == STRAY_DATA_THEN_EXIT) {
+		/* Our mark lets the peer through its closing barrier before we come to ours. */
+		peer_send_value(1, STAGE_BARRIER_MARK);
+		peer_await_exit(1);
+	}
 	if (rank == 0)
 		return;
 	switch (scenario_param()) {
@@ -35,6 +42,7 @@ static void suffer_mishap(int rank)
 	case HANG:
 		peer_await_kill();
 	case STRAY_DATA:
+	case STRAY_DATA_THEN_EXIT:
 		peer_send_value(0, 1);
 		break;
 	default:
@@ -99,6 +107,7 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(only_a_mishap_fails_the_test, 1, UNPLANNED_KILL),
 		SCENARIO_WITH(only_a_mishap_fails_the_test, 1, HANG),
 		SCENARIO_WITH(only_a_mishap_fails_the_test, 1, STRAY_DATA),
+		SCENARIO_WITH(only_a_mishap_fails_the_test, 1, STRAY_DATA_THEN_EXIT),
 		SCENARIO(peers_are_stopped_continued_and_killed, 3),
 		SCENARIO(a_restarted_peer_keeps_its_channel, 2),
 	};

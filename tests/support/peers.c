@@ -17,7 +17,6 @@
 
 #define MAX_DEFERRED 64
 #define MAX_RESTART_WORDS 32
-#define BARRIER_MARK UINT64_C(0x5245495252414221)
 
 struct deferred {
 	void (*action)(void *);
@@ -201,20 +200,26 @@ static void await_barrier_mark(int from)
 	if (!try_receive(from, &mark, sizeof(mark))) {
 		if (!has_gone_on_purpose(from))
 			lost_peer(from);
-	} else if (mark != BARRIER_MARK) {
+	} else if (mark != STAGE_BARRIER_MARK) {
 		peer_fail("at a barrier, peer %d sent data that nobody received", from);
 	}
 }
 
+/* A peer that has left may have come to the barrier first, and what it sent still counts. */
+static bool is_awaited(int rank)
+{
+	return !peer_at(rank)->doomed && (!peer_at(rank)->left || peer_has_sent(rank));
+}
+
 void barrier(void)
 {
-	const uint64_t mark = BARRIER_MARK;
+	const uint64_t mark = STAGE_BARRIER_MARK;
 
 	for (int rank = 0; rank < peer_count(); rank++)
 		if (rank != self.rank)
 			try_send(rank, &mark, sizeof(mark));
 	for (int rank = 0; rank < peer_count(); rank++)
-		if (rank != self.rank && !has_gone_on_purpose(rank))
+		if (rank != self.rank && is_awaited(rank))
 			await_barrier_mark(rank);
 }
 

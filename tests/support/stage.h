@@ -8,6 +8,7 @@
 #include "support/peers.h"
 
 #define STAGE_EXIT_SKIP 77
+#define STAGE_BARRIER_MARK UINT64_C(0x5245495252414221)
 /* Holds "RANK STAGE-FD" in a peer that has restarted itself. */
 #define STAGE_RESTART_VARIABLE "SOFTVERBS_TEST_PEER"
 

@@ -9,7 +9,8 @@ CMAKE_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-interop test-asan test-tsan soak lint bench install uninstall package clean
+.PHONY: all demo test test-interop test-distro test-asan test-tsan soak lint bench install \
+	uninstall package clean
 
 # Not every shell expands the tilde in PREFIX=~/.local.
 prefix = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
@@ -41,6 +42,11 @@ test-interop:
 	@$(call configure,$(BUILD))
 	@$(call compile,$(BUILD),tests)
 	@$(call check,$(BUILD),-L interop)
+
+test-distro: all
+	@$(call need,distro)
+	@rm -rf $(BUILD)/distro && cd $(BUILD) && cpack -G TGZ -B "$$PWD/distro"
+	@tests/distro/run $(BUILD)/distro/softverbs-*.tar.gz $(ARGS)
 
 soak:
 	@$(call need,test)

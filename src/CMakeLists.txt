@@ -71,3 +71,10 @@ else()
   add_custom_target(softverbs)
 endif()
 add_dependencies(softverbs sv_library sv_alias)
+
+# The tarball has ISA-L beside the library. The system's comes first, since the program may use
+# ISA-L too, and gets whichever copy is loaded.
+set(system_libdirs /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64)
+set_target_properties(sv_library PROPERTIES INSTALL_RPATH "${system_libdirs};$ORIGIN")
+set_target_properties(softverbs PROPERTIES INSTALL_RPATH $ORIGIN/../${private_libdir})
+set_target_properties(sv_library softverbs PROPERTIES BUILD_WITH_INSTALL_RPATH ON)

@@ -1,7 +1,8 @@
 #!/usr/bin/python3
-"""Installs from a git URL, the Debian package and the tarball, then runs each with no build."""
+"""Installs from a git URL, the two packages and the tarball, then runs each with no build."""
 
 import os
+import platform
 import re
 import shutil
 import tempfile
@@ -14,6 +15,12 @@ from rig.processes import SOURCE_DIR, on_device, run, run_pair
 BUILD_DEADLINE = 500
 # Whatever make and its callers exported is not a newcomer's environment.
 MAKE = ["env", "-u", "MAKEFLAGS", "-u", "BUILD", "-u", "DESTDIR", "SV_NO_INSTALL=1", "make"]
+BUNDLED = {"lib/softverbs/libisal.so.2", "share/doc/softverbs/copyright.isal"}
+GLIBC = re.compile(r"lib(c|m|dl|pthread|rt)\.so\.\d|ld-linux.*")
+
+
+def version(text):
+    return tuple(map(int, text.split(".")))
 
 
 def files_under(directory):
@@ -49,8 +56,14 @@ class Install(unittest.TestCase):
             run([*MAKE, *arguments], BUILD_DEADLINE, clone)
         (cls.deb,) = (shutil.copy(path, cls.top) for path in clone.glob("build/softverbs*.deb"))
         (cls.tar,) = (shutil.copy(path, cls.top) for path in clone.glob("build/softverbs*.tar.gz"))
+        (cls.rpm,) = (shutil.copy(path, cls.top) for path in clone.glob("build/softverbs*.rpm"))
         shutil.rmtree(clone)
         shutil.rmtree(cls.top / "repository")
+
+    def unpack(self, name):
+        (self.top / name).mkdir()
+        run(["tar", "-xf", self.tar, "--strip-components=1", "-C", str(self.top / name)])
+        return self.top / name
 
     def assert_runs_rping(self, prefix):
         rping = [*as_ordinary_user(), *on_device(command=f"{prefix}/bin/softverbs"),
@@ -74,17 +87,41 @@ class Install(unittest.TestCase):
         self.assert_runs_rping(root / "usr")
 
     def test_the_tarball_runs_rping_from_anywhere(self):
-        elsewhere = self.top / "some where"
-        elsewhere.mkdir()
-        run(["tar", "-xf", self.tar, "--strip-components=1", "-C", str(elsewhere)])
-        self.assertEqual(files_under(elsewhere), files_under(self.prefix))
+        elsewhere = self.unpack("some where")
+        self.assertEqual(files_under(elsewhere), files_under(self.prefix) | BUNDLED)
         self.assert_runs_rping(elsewhere)
+
+    def test_the_tarball_needs_only_the_glibc_that_the_readme_names(self):
+        tree = self.unpack("alone")
+        libraries = list((tree / "lib/softverbs").iterdir())
+        headers = run(["objdump", "-p", *map(str, [tree / "bin/softverbs", *libraries])])
+        outside = set(re.findall(r"NEEDED +(\S+)", headers)) - {path.name for path in libraries}
+        self.assertEqual({name for name in outside if not GLIBC.fullmatch(name)}, set())
+        self.assertIn("share/doc/softverbs/copyright.jansson", files_under(tree))
+        # The README speaks of what Debian 12 builds. A later glibc gives symbols later versions.
+        if version(platform.libc_ver()[1]) <= (2, 36):
+            stated = re.search(r"glibc (\d+\.\d+)", (SOURCE_DIR / "README.md").read_text())[1]
+            needed = max(map(version, re.findall(r"GLIBC_([\d.]+)", headers)))
+            self.assertLessEqual(needed, version(stated))
+
+    def test_the_rpm_runs_rping(self):
+        root = self.top / "rpm"
+        root.mkdir()
+        run(["sh", "-c", 'rpm2archive - <"$0" | tar -xz', self.rpm], cwd=root)
+        self.assertLessEqual(BUNDLED, files_under(root / "usr"))
+        self.assert_runs_rping(root / "usr")
+
+    def test_the_rpm_does_not_pass_for_a_system_library(self):
+        query = ["rpm", f"--dbpath={self.top}/rpmdb", "--query", "--package", self.rpm]
+        self.assertNotRegex(run([*query, "--provides"]), "libibverbs|libisal")
+        required = run([*query, "--requires"])
+        self.assertIn("librdmacm.so.1", required)
+        self.assertNotRegex(required, "libisal|libjansson")
 
     def test_the_package_depends_on_the_libraries_that_it_links(self):
         depends = run(["dpkg-deb", "--field", self.deb, "Depends"])
         packages = {re.sub(r"t64$", "", clause.split()[0]) for clause in depends.split(",")}
-        self.assertEqual(packages,
-                         {"libc6", "libibverbs1", "libisal2", "libjansson4", "librdmacm1"})
+        self.assertEqual(packages, {"libc6", "libibverbs1", "libisal2", "librdmacm1"})
 
     def test_installing_changes_nothing_that_other_programs_load(self):
         files = files_under(self.prefix)
@@ -99,13 +136,13 @@ class Install(unittest.TestCase):
         self.assertEqual(files_under(self.removed), {"bin/another-program"})
         self.assertEqual(list(self.removed.rglob("*softverbs*")), [])
 
-    def test_a_program_builds_against_the_installed_endpoint_library(self):
-        flags = run(["env", f"PKG_CONFIG_PATH={self.prefix}/lib/pkgconfig", "pkg-config",
+    def test_a_program_builds_against_the_tarball_with_the_flags_of_pkg_config(self):
+        tree = self.unpack("sdk")
+        flags = run(["env", f"PKG_CONFIG_PATH={tree}/lib/pkgconfig", "pkg-config",
                      "--cflags", "--libs", "softverbs-endpoint"]).split()
         echo = str(self.top / "echo")
-        run(["cc", f"{SOURCE_DIR}/examples/echo.c", "-o", echo, *flags,
-             f"-Wl,-rpath,{self.prefix}/lib"])
-        argv = [*on_device(command=f"{self.prefix}/bin/softverbs"), echo]
+        run(["cc", f"{SOURCE_DIR}/examples/echo.c", "-o", echo, *flags])
+        argv = [*on_device(command=f"{tree}/bin/softverbs"), echo]
         _, client = run_pair([*argv, "--listen", "127.0.0.1:7471"],
                              [*argv, "--connect", "127.0.0.1:7471", "hello"], server_exits=False)
         self.assertEqual(client, "hello\n")

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "check/check.h"
 #include "ucma/ucma.h"
-#include "verbs/check.h"
 #include "verbs/context.h"
 #include "verbs/observe.h"
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/descriptor.h"
+#include "check/check.h"
 #include "verbs/ah.h"
-#include "verbs/check.h"
 #include "verbs/cq.h"
 #include "verbs/dm.h"
 #include "verbs/event.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "verbs/check.h"
+#include "check/check.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
 

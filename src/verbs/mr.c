@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "check/check.h"
 #include "explain/names.h"
 #include "verbs/call.h"
-#include "verbs/check.h"
 #include "verbs/range.h"
 
 enum {

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "check/check.h"
+#include "check/sends.h"
 #include "explain/names.h"
-#include "verbs/check.h"
-#include "verbs/check_sends.h"
 #include "verbs/request.h"
 
 int sv_observe_init(struct sv_engine *engine)

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 
 #include "base/copy.h"
+#include "check/sends.h"
 #include "device/ah.h"
 #include "engine/transmit.h"
 #include "explain/names.h"
 #include "transport/state.h"
-#include "verbs/check_sends.h"
 #include "verbs/context.h"
 #include "verbs/observe.h"
 

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
+#include "check/sends.h"
 #include "device/qp_rules.h"
 #include "engine/qp.h"
 #include "engine/shared_qp.h"
 #include "explain/names.h"
 #include "verbs/ah.h"
 #include "verbs/batch.h"
-#include "verbs/check_sends.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
 

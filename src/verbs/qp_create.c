@@ -1,12 +1,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "check/check.h"
 #include "engine/qp.h"
 #include "engine/shared_qp.h"
 #include "explain/names.h"
 #include "transport/tag_match.h"
 #include "verbs/batch.h"
-#include "verbs/check.h"
 #include "verbs/pd.h"
 #include "verbs/qp.h"
 #include "verbs/xrcd.h"

@@ -1,4 +1,4 @@
-#include "verbs/check_origin.h"
+#include "check/origin.h"
 
 #include <dlfcn.h>
 #include <dwarf.h>

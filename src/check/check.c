@@ -1,4 +1,4 @@
-#include "verbs/check.h"
+#include "check/check.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 
 #include "base/descriptor.h"
-#include "verbs/check_sends.h"
+#include "check/sends.h"
 
 #define for_each_object(item, file, type, list) \
 	sv_list_for_each(item, &(file)->objects[list], type, object.node)

@@ -1,6 +1,6 @@
 /* The misuse checker's watch on send queues and the buffers that their requests read. */
-#ifndef SV_VERBS_CHECK_SENDS_H
-#define SV_VERBS_CHECK_SENDS_H
+#ifndef SV_CHECK_SENDS_H
+#define SV_CHECK_SENDS_H
 
 #include "device/qp.h"
 

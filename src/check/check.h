@@ -4,11 +4,11 @@
  * The verbs tell it what the program does, under the engine's lock and only while device->checker
  * is set. It changes nothing that the program can see but the log and the exit status.
  */
-#ifndef SV_VERBS_CHECK_H
-#define SV_VERBS_CHECK_H
+#ifndef SV_CHECK_CHECK_H
+#define SV_CHECK_CHECK_H
 
+#include "check/origin.h"
 #include "device/qp.h"
-#include "verbs/check_origin.h"
 
 /* Replaces an exit status of 0 after a finding. */
 #define SV_CHECK_EXIT_STATUS 99

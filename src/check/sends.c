@@ -1,11 +1,11 @@
-#include "verbs/check_sends.h"
+#include "check/sends.h"
 
 #include <inttypes.h>
 #include <isa-l/crc64.h>
 #include <stdlib.h>
 
+#include "check/check.h"
 #include "explain/names.h"
-#include "verbs/check.h"
 
 /*
  * A request stays in its queue until a polled completion covers it, so only its buffer's sum is

@@ -4,8 +4,8 @@
  * Names and lines come from elfutils' libdw, which is loaded only for --check. Without it, or
  * without debugging information, a place is a file and an offset, as addr2line takes them.
  */
-#ifndef SV_VERBS_CHECK_ORIGIN_H
-#define SV_VERBS_CHECK_ORIGIN_H
+#ifndef SV_CHECK_ORIGIN_H
+#define SV_CHECK_ORIGIN_H
 
 #include <stdint.h>
 

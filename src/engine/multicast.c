@@ -80,7 +80,7 @@ static struct sv_path *list_local_paths(struct sv_engine *engine, uint32_t lengt
 
 		if (!path)
 			continue;
-		if (!path->backlog_count && sv_ring_has_room(&path->outbox.writer, length, false))
+		if (sv_path_is_open(path) && sv_ring_has_room(&path->outbox.writer, length, false))
 			paths[(*count)++] = path;
 		else if (sv_path_is_stuck(path))
 			sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
@@ -103,10 +103,16 @@ SV_NOINLINE enum sv_send_result sv_multicast_send(struct sv_engine *engine,
 	    (*full = list_local_paths(engine, outgoing->packet.length, paths, &count)))
 		return SV_SEND_FULL;
 	/* Only the network can still be full, so it goes first. */
-	*full = &engine->network_path;
-	if (on_network)
-		result = sv_path_send(&engine->network_path, outgoing);
-	for (unsigned int i = 0; i < count && result == SV_SEND_DONE; i++)
+	if (on_network &&
+	    (result = sv_path_send(&engine->network_path, outgoing)) != SV_SEND_DONE) {
+		*full = &engine->network_path;
+		return result;
+	}
+	for (unsigned int i = 0; i < count && result != SV_SEND_FAULT; i++) {
 		result = sv_path_send(paths[i], outgoing);
-	return result;
+		/* The earlier copies have filled the tap. Another try would repeat them. */
+		if (result == SV_SEND_FULL)
+			sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+	}
+	return result == SV_SEND_FAULT ? SV_SEND_FAULT : SV_SEND_DONE;
 }

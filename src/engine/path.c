@@ -252,13 +252,19 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 	return result;
 }
 
+bool sv_path_is_open(const struct sv_path *path)
+{
+	return !path->backlog_count && sv_list_is_empty(&path->blocked) &&
+	       !(sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS) &&
+		 sv_tap_is_full(&path->engine->tap));
+}
+
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
-	if (sv_unlikely(path->backlog_count || !sv_list_is_empty(&path->blocked)))
+	if (sv_unlikely(!sv_path_is_open(path)))
 		return SV_SEND_FULL;
 	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
-		return sv_tap_is_full(&path->engine->tap) ? SV_SEND_FULL
-							  : sv_tapping_send(path, outgoing);
+		return sv_tapping_send(path, outgoing);
 	return transmit(path, outgoing, false);
 }
 

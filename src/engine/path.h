@@ -53,6 +53,8 @@ void sv_path_release_window(struct sv_window *window);
 void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing);
 /* The same, past the tap. */
 void sv_path_send_untapped(struct sv_path *path, const struct sv_outgoing *outgoing);
+/* Whether a QP's burst may try the link: nothing waits before it, and the tap has room. */
+bool sv_path_is_open(const struct sv_path *path);
 /* Sends a QP's burst, unless the link is full. */
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing);
 /* Whether a datagram that does not fit is to be dropped, because the reader has stopped. */

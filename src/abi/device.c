@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "abi/call.h"
+#include "abi/newer.h"
 #include "verbs/event.h"
 #include "verbs/query.h"
 
@@ -25,9 +26,9 @@ SV_COLD int sv_refuse_null(const char *verb)
 	struct sv_engine *engine = sv_instance();
 
 	if (engine)
-		SV_CALL_ON(
-			engine, verb,
-			sv_refuse(&engine->device.log, SV_CAUSE_BAD_OBJECT, "its object is NULL"));
+		SV_CALL_ON(engine, verb,
+			   sv_refuse_loudly(&engine->device.log, SV_CAUSE_BAD_OBJECT,
+					    "its object is NULL"));
 	return errno = EINVAL;
 }
 
@@ -117,6 +118,12 @@ SV_EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 	return query_port(context, port_num, (struct ibv_port_attr *)port_attr, OLD_PORT_ATTR_SIZE);
 }
 
+SV_EXPORT int sv_abi_query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed)
+{
+	return SV_CALL(context, "ibv_query_port_speed",
+		       sv_query_port_speed(sv_device_of(context), port, speed));
+}
+
 static struct ibv_context *open_context(const char *verb, int cmd_fd)
 {
 	struct sv_engine *engine = sv_instance();
@@ -190,8 +197,8 @@ static int check_gid_query(struct ibv_context *context, const void *entry, uint3
 {
 	if (entry && !flags && size >= sizeof(struct ibv_gid_entry))
 		return 0;
-	return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
-			 "flags must be 0, and there must be room for an entry");
+	return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
+				"flags must be 0, and there must be room for an entry");
 }
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the name is libibverbs' own. */

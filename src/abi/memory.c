@@ -111,8 +111,8 @@ static int reg_extended(struct ibv_pd *pd, const struct sv_mr_init_attr *attr, s
 		return sv_refuse(log, SV_CAUSE_UNSUPPORTED,
 				 "the device has no dma-buf or DMA handles");
 	if (!attr || !(attr->comp_mask & SV_REG_MR_ADDR))
-		return sv_refuse(log, SV_CAUSE_BAD_ARGUMENT,
-				 "comp_mask needs IBV_REG_MR_MASK_ADDR");
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_ARGUMENT,
+					"comp_mask needs IBV_REG_MR_MASK_ADDR");
 
 	uintptr_t address = (uintptr_t)attr->addr;
 	const struct sv_region region = {
@@ -125,10 +125,11 @@ static int reg_extended(struct ibv_pd *pd, const struct sv_mr_init_attr *attr, s
 	if ((attr->comp_mask & SV_REG_MR_BUF) &&
 	    (!attr->buf || attr->length > attr->buf->size ||
 	     address - (uintptr_t)attr->buf->memory > attr->buf->size - attr->length))
-		return sv_refuse(log, SV_CAUSE_BAD_ARGUMENT, "the range is not inside the buffer");
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_ARGUMENT,
+					"the range is not inside the buffer");
 	if ((attr->comp_mask & SV_REG_MR_BUF) && attr->buf->pd != pd)
-		return sv_refuse(log, SV_CAUSE_BAD_OBJECT,
-				 "the buffer was allocated for another PD");
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_OBJECT,
+					"the buffer was allocated for another PD");
 	return sv_reg_mr(pd, region, mr);
 }
 
@@ -159,8 +160,8 @@ SV_EXPORT struct ibv_mr *sv_abi_reg_buf_mr(struct ibv_pd *pd, struct sv_buf *buf
 static int map_buffer(struct ibv_pd *pd, size_t size, struct sv_buf **made)
 {
 	if (!size || !made)
-		return sv_refuse(sv_log_of(pd->context), SV_CAUSE_BAD_ARGUMENT,
-				 "size is 0 or buf is NULL");
+		return sv_refuse_loudly(sv_log_of(pd->context), SV_CAUSE_BAD_ARGUMENT,
+					"size is 0 or buf is NULL");
 
 	struct sv_buf *buf = malloc(sizeof(*buf));
 	void *memory =
@@ -193,12 +194,13 @@ static int check_change(struct ibv_mr *mr, unsigned int flags, struct sv_region 
 	if (!flags || (flags & ~(unsigned int)IBV_REREG_MR_FLAGS_SUPPORTED) ||
 	    ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) && (!region.address || !region.length)) ||
 	    (region.access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)))
-		return sv_refuse(sv_log_of(mr->context), SV_CAUSE_BAD_ARGUMENT,
-				 "flags %#x must name exactly what is given to change", flags);
+		return sv_refuse_loudly(sv_log_of(mr->context), SV_CAUSE_BAD_ARGUMENT,
+					"flags %#x must name exactly what is given to change",
+					flags);
 	/* Only the null MR has no rkey. */
 	if (mr->rkey == UINT32_MAX)
-		return sv_refuse(sv_log_of(mr->context), SV_CAUSE_BAD_OBJECT,
-				 "the null MR cannot be changed");
+		return sv_refuse_loudly(sv_log_of(mr->context), SV_CAUSE_BAD_OBJECT,
+					"the null MR cannot be changed");
 	return 0;
 }
 

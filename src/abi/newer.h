@@ -38,5 +38,7 @@ void *sv_abi_alloc_buf(struct ibv_pd *pd, size_t size, struct sv_buf **buf)
 void sv_abi_free_buf(struct sv_buf *buf) SV_SYMBOL(ibv_free_buf);
 struct ibv_mr *sv_abi_reg_buf_mr(struct ibv_pd *pd, struct sv_buf *buf, void *address,
 				 size_t length, int access) SV_SYMBOL(ibv_reg_buf_mr);
+int sv_abi_query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed)
+	SV_SYMBOL(ibv_query_port_speed);
 
 #endif

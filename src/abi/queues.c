@@ -80,6 +80,11 @@ SV_EXPORT int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	return SV_CALL_FOR(cq, __func__, sv_resize_cq(cq, cqe));
 }
 
+static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
+{
+	return SV_CALL_FOR(cq, "ibv_modify_cq", sv_modify_cq(cq, attr));
+}
+
 SV_EXPORT int ibv_destroy_cq(struct ibv_cq *cq)
 {
 	return SV_CALL_FOR(cq, __func__, sv_destroy_cq(cq));
@@ -252,6 +257,7 @@ void sv_set_queue_calls(struct verbs_context *verbs)
 	verbs->context.ops.bind_mw = sv_bind_mw;
 	verbs->post_srq_ops = sv_post_srq_ops;
 	verbs->create_cq_ex = create_cq_ex;
+	verbs->modify_cq = modify_cq;
 	verbs->create_srq_ex = create_srq_ex;
 	verbs->get_srq_num = get_srq_num;
 	verbs->create_qp_ex = create_qp_ex;

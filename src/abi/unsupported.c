@@ -38,7 +38,6 @@ UNSUPPORTED(ibv_alloc_dmah, "DMA handles", void *, NULL)
 UNSUPPORTED(ibv_dealloc_dmah, "DMA handles", int, errno)
 UNSUPPORTED(ibv_query_ece, "enhanced connection establishment", int, errno)
 UNSUPPORTED(ibv_set_ece, "enhanced connection establishment", int, errno)
-UNSUPPORTED(ibv_query_port_speed, "effective port speed", int, errno)
 UNSUPPORTED(_ibv_query_comp_cntr_caps, "completion counters", int, errno) /* NOLINT */
 UNSUPPORTED(ibv_create_comp_cntr, "completion counters", void *, NULL)
 UNSUPPORTED(ibv_destroy_comp_cntr, "completion counters", int, errno)
@@ -70,8 +69,6 @@ UNSUPPORTED_CALL(create_wq, "RSS work queues", struct ibv_wq *, NULL,
 		 struct ibv_context *, struct ibv_wq_init_attr *)
 UNSUPPORTED_CALL(create_rwq_ind_table, "RSS", struct ibv_rwq_ind_table *, NULL,
 		 struct ibv_context *, struct ibv_rwq_ind_table_init_attr *)
-UNSUPPORTED_CALL(modify_cq, "CQ moderation", int, errno,
-		 struct ibv_cq *, struct ibv_modify_cq_attr *)
 UNSUPPORTED_CALL(modify_qp_rate_limit, "packet pacing", int, errno,
 		 struct ibv_qp *, struct ibv_qp_rate_limit_attr *)
 /* clang-format on */
@@ -83,6 +80,5 @@ void sv_set_unsupported_calls(struct verbs_context *verbs)
 	verbs->create_counters = create_counters;
 	verbs->create_wq = create_wq;
 	verbs->create_rwq_ind_table = create_rwq_ind_table;
-	verbs->modify_cq = modify_cq;
 	verbs->modify_qp_rate_limit = modify_qp_rate_limit;
 }

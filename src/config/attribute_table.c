@@ -168,5 +168,5 @@ void sv_attributes_settle(struct sv_config *config)
 	}
 	if (!device->tm_caps.max_num_tags)
 		device->tm_caps = (struct ibv_tm_caps){ 0 };
-	device->device_cap_flags_ex = basic->device_cap_flags;
+	device->device_cap_flags_ex = basic->device_cap_flags | SV_EXTENDED_CAPS;
 }

@@ -22,6 +22,9 @@
 #define SV_ODP_SUPPORT_FLUSH (1 << 6)
 #define SV_ODP_SUPPORT_ATOMIC_WRITE (1 << 7)
 
+/* The kernel's IB_UVERBS_DEVICE_FLUSH_GLOBAL and IB_UVERBS_DEVICE_ATOMIC_WRITE. */
+#define SV_EXTENDED_CAPS (UINT64_C(1) << 38 | UINT64_C(1) << 40)
+
 struct sv_config {
 	char name[IBV_SYSFS_NAME_MAX];
 

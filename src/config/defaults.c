@@ -62,7 +62,8 @@ static const struct ibv_device_attr_ex device = {
 		.max_pkeys = 1,
 		.local_ca_ack_delay = 15,
 	},
-	.device_cap_flags_ex = DEVICE_CAPS,
+	.device_cap_flags_ex = DEVICE_CAPS | SV_EXTENDED_CAPS,
+	.cq_mod_caps = { .max_cq_count = UINT16_MAX, .max_cq_period = 4095 },
 	.odp_caps = {
 		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
 		.per_transport_caps = { ODP_RC, ODP_UC, ODP_UD },

@@ -1,5 +1,16 @@
 #include "device/cq.h"
 
+static void raise_event(struct sv_cq *cq)
+{
+	struct sv_event event = {
+		.event.element.cq = &cq->ibv,
+		.reported = &cq->completion_events_read,
+	};
+
+	sv_cq_arm(cq, SV_UNARMED);
+	sv_event_queue_push(&cq->channel->events, event);
+}
+
 static void break_cq(struct sv_cq *cq)
 {
 	struct sv_event event = {
@@ -14,7 +25,7 @@ static void break_cq(struct sv_cq *cq)
 		   cq->object.handle, cq->capacity);
 	sv_event_queue_push(&cq->object.file->events, event);
 	if (cq->arming != SV_UNARMED)
-		sv_cq_notify(cq);
+		raise_event(cq);
 	/* Keeps the CQ full for good, whatever is purged. */
 	cq->capacity = 0;
 }
@@ -47,17 +58,32 @@ void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming)
 {
 	cq->device->armed_cqs += (arming != SV_UNARMED) - (cq->arming != SV_UNARMED);
 	cq->arming = arming;
+	if (sv_unlikely(cq->moderated) && arming == SV_UNARMED) {
+		cq->moderated = 0;
+		sv_timer_stop(&cq->device->timers, &cq->moderation_timer);
+	}
 }
 
 SV_NOINLINE void sv_cq_notify(struct sv_cq *cq)
 {
-	struct sv_event event = {
-		.event.element.cq = &cq->ibv,
-		.reported = &cq->completion_events_read,
-	};
+	if (!cq->moderation.cq_period || ++cq->moderated == cq->moderation.cq_count)
+		raise_event(cq);
+	else if (!cq->moderation_timer.running)
+		sv_timer_start(&cq->device->timers, &cq->moderation_timer,
+			       cq->moderation.cq_period * SV_MICROSECOND);
+}
 
-	sv_cq_arm(cq, SV_UNARMED);
-	sv_event_queue_push(&cq->channel->events, event);
+static void end_moderation_period(struct sv_timer *timer)
+{
+	raise_event(sv_container_of(timer, struct sv_cq, moderation_timer));
+}
+
+void sv_cq_moderate(struct sv_cq *cq, struct ibv_moderate_cq moderation)
+{
+	if (cq->moderated)
+		raise_event(cq);
+	cq->moderation = moderation;
+	sv_timer_init(&cq->moderation_timer, end_moderation_period);
 }
 
 static void purge(struct sv_cq *cq, uint32_t qp_number, const uint32_t *in_use)

@@ -71,6 +71,9 @@ struct sv_cq {
 	struct sv_channel *channel;
 	uint32_t completion_events_read;
 	uint32_t async_events_read;
+	struct ibv_moderate_cq moderation; /* A period of 0 turns it off. */
+	uint32_t moderated;		   /* Completions whose event is being held back. */
+	struct sv_timer moderation_timer;
 	bool found_small; /* By the misuse checker. */
 };
 
@@ -99,7 +102,10 @@ bool sv_cq_make_room(struct sv_cq *cq);
 /* When a CQ is created, and when the device's hooks change. */
 void sv_cq_follow_hooks(struct sv_cq *cq);
 void sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe);
+/* For a completion that the CQ is armed for: raises the event, at once or as moderation allows. */
 void sv_cq_notify(struct sv_cq *cq);
+/* Raises an event that the former setting holds back. */
+void sv_cq_moderate(struct sv_cq *cq, struct ibv_moderate_cq moderation);
 void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming);
 /* Removes the entries of a QP that is reset or destroyed, as Mellanox NICs do. */
 void sv_cq_purge_qp(struct sv_cq *cq, uint32_t qp_number);

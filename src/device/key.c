@@ -104,6 +104,7 @@ void sv_mw_unbind(struct sv_mw *mw)
 	mw->key.access = 0;
 	mw->key.length = 0;
 	mw->key.qp_number = 0;
+	mw->binder = 0;
 }
 
 static bool region_allows_bind(const struct sv_mr *mr, const struct sv_mw *mw,
@@ -176,7 +177,7 @@ SV_NOINLINE int sv_key_map_list(struct sv_accessor who, const struct ibv_sge *sg
 	return count;
 }
 
-bool sv_mw_bind(const struct sv_accessor *who, const struct sv_file *file,
+bool sv_mw_bind(const struct sv_accessor *who, uint32_t responder, const struct sv_file *file,
 		const struct sv_bind *bind, struct sv_reason *reason)
 {
 	struct sv_object *window = sv_object_find(file, SV_OBJECT_MW, bind->mw_handle);
@@ -197,15 +198,22 @@ bool sv_mw_bind(const struct sv_accessor *who, const struct sv_file *file,
 	mw->key.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->address;
 	mw->key.length = bind->length;
 	mw->key.host = mr->key.host + (bind->address - mr->key.iova);
-	mw->key.qp_number = mw->key.kind == SV_KEY_WINDOW_2 ? who->qp_number : 0;
+	mw->key.qp_number = mw->key.kind == SV_KEY_WINDOW_2 ? responder : 0;
+	mw->binder = who->qp_number;
 	return true;
+}
+
+/* The only QP through which `who` may invalidate a type 2 window, or 0 for any. */
+static uint32_t invalidating_qp(const struct sv_accessor *who, const struct sv_key *key)
+{
+	return who->rights & SV_ACCESS_LOCAL ? sv_container_of(key, struct sv_mw, key)->binder
+					     : key->qp_number;
 }
 
 struct sv_mw *sv_mw_to_invalidate(const struct sv_accessor *who, uint32_t rkey,
 				  struct sv_reason *reason)
 {
 	struct sv_key *key = sv_key_find(who->device, rkey);
-	bool remote = !(who->rights & SV_ACCESS_LOCAL);
 
 	if (!key)
 		explain_unknown(who->device, who->what, "rkey", rkey, SV_CAUSE_BAD_INVALIDATE,
@@ -216,10 +224,10 @@ struct sv_mw *sv_mw_to_invalidate(const struct sv_accessor *who, uint32_t rkey,
 	else if (key->domain != who->domain)
 		sv_reason_set(reason, SV_CAUSE_KEY_OF_OTHER_PD,
 			      "%s names rkey %#x, which belongs to another PD", who->what, rkey);
-	else if (remote && key->qp_number && key->qp_number != who->qp_number)
+	else if (invalidating_qp(who, key) && invalidating_qp(who, key) != who->qp_number)
 		sv_reason_set(reason, SV_CAUSE_BAD_INVALIDATE,
 			      "%s names rkey %#x, which is bound to qp %#x", who->what, rkey,
-			      key->qp_number);
+			      invalidating_qp(who, key));
 	else
 		return sv_container_of(key, struct sv_mw, key);
 	return NULL;

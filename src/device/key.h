@@ -56,6 +56,7 @@ struct sv_mw {
 	struct sv_object object;
 	struct sv_pd *pd;
 	struct sv_mr *mr; /* NULL unless bound. */
+	uint32_t binder;  /* The QP that bound it. No other may invalidate it locally. */
 };
 
 /* A bind as it waits in a send queue: by handle, since either object may go away meanwhile. */
@@ -144,8 +145,8 @@ static SV_INLINE int sv_key_map(const struct sv_accessor *who, const struct ibv_
 		       : -1;
 }
 
-/* `who` is the QP that does it. A type 2 window then serves `who->qp_number`, if that is set. */
-bool sv_mw_bind(const struct sv_accessor *who, const struct sv_file *file,
+/* `who` is the QP that does it. A type 2 window then serves only `responder`, unless that is 0. */
+bool sv_mw_bind(const struct sv_accessor *who, uint32_t responder, const struct sv_file *file,
 		const struct sv_bind *bind, struct sv_reason *reason);
 void sv_mw_unbind(struct sv_mw *mw);
 /* The bound type 2 window that `who` may invalidate by this key, or NULL. */

@@ -54,7 +54,8 @@ struct sv_wr_info {
 	uint16_t qp_types; /* Bit N allows enum ibv_qp_type N. Zero if the opcode is unknown. */
 	uint8_t traits;
 	uint8_t wc_opcode;
-	uint8_t wire; /* enum sv_message for SEND and WRITE, else enum sv_opcode. */
+	uint8_t wire;	  /* enum sv_message for SEND and WRITE, else enum sv_opcode. */
+	uint8_t wc_flags; /* Of the sender's completion. */
 	uint16_t send_ops_flag;
 };
 

@@ -91,11 +91,13 @@ void sv_tag_list_remove(struct sv_tag_list *list, struct sv_tag *tag)
 	free(tag);
 }
 
-bool sv_tag_list_synchronize(struct sv_tag_list *list, uint32_t handled)
+bool sv_tag_list_synchronize(struct sv_tag_list *list, const struct ibv_ops_wr *wr)
 {
-	if (handled == list->unexpected)
+	if (wr->flags & IBV_OPS_TM_SYNC)
+		list->handled = wr->tm.unexpected_cnt;
+	if (list->handled == list->unexpected)
 		list->synchronized = list->added;
-	return handled == list->unexpected;
+	return list->handled == list->unexpected;
 }
 
 static struct sv_tag *oldest_under_mask(const struct sv_tag_list *list, uint64_t value,

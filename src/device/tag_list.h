@@ -31,6 +31,7 @@ struct sv_tag_list {
 	/* Tags from this order on were posted while software was behind, and cannot match yet. */
 	uint64_t synchronized;
 	uint32_t unexpected; /* Messages delivered as unexpected, ever. */
+	uint32_t handled;    /* Software's count of those, as it last told it. */
 	uint32_t last_handle;
 };
 
@@ -39,8 +40,8 @@ int sv_tag_list_init(struct sv_tag_list *list, uint32_t max_tags);
 int sv_tag_list_add(struct sv_tag_list *list, struct ibv_ops_wr *wr);
 void sv_tag_list_free(struct sv_tag_list *list);
 
-/* Takes software's count of unexpected messages. True if that is up to date. */
-bool sv_tag_list_synchronize(struct sv_tag_list *list, uint32_t handled);
+/* Ends an operation, which may bring software's count. True if that count is up to date. */
+bool sv_tag_list_synchronize(struct sv_tag_list *list, const struct ibv_ops_wr *wr);
 struct sv_tag *sv_tag_list_match(const struct sv_tag_list *list, uint64_t value);
 /* Frees the tag. */
 void sv_tag_list_remove(struct sv_tag_list *list, struct sv_tag *tag);

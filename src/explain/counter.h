@@ -35,7 +35,8 @@
 	COUNTER(CM_DUPLICATES, "cm_duplicates")         \
 	COUNTER(CM_BACKLOG_DROPS, "cm_backlog_drops")   \
 	COUNTER(CM_BAD_COMMANDS, "cm_bad_commands")     \
-	COUNTER(CM_MALFORMED, "cm_malformed")
+	COUNTER(CM_MALFORMED, "cm_malformed")           \
+	COUNTER(OVERSIZED, "oversized_msgs")
 
 enum sv_counter {
 #define COUNTER(constant, name) SV_COUNTER_##constant,

@@ -14,7 +14,7 @@ const struct sv_failable sv_failables[] = {
 	CLEAN_UP(ibv_close_device), CALL(ibv_query_device),
 	TWIN(ibv_query_device_ex, ibv_query_device), CALL(ibv_query_port), CALL(ibv_query_gid),
 	TWIN(ibv_query_gid_ex, ibv_query_gid), CALL(ibv_query_gid_table), CALL(ibv_query_pkey),
-	CALL(ibv_query_rt_values_ex), CLEAN_UP(ibv_get_async_event),
+	CALL(ibv_query_port_speed), CALL(ibv_query_rt_values_ex), CLEAN_UP(ibv_get_async_event),
 
 	CALL(ibv_alloc_pd), CLEAN_UP(ibv_dealloc_pd), CALL(ibv_import_pd),
 	CALL(ibv_alloc_parent_domain), CALL(ibv_alloc_td), CLEAN_UP(ibv_dealloc_td),
@@ -29,7 +29,7 @@ const struct sv_failable sv_failables[] = {
 	CALL(ibv_create_comp_channel), CLEAN_UP(ibv_destroy_comp_channel), CALL(ibv_create_cq),
 	TWIN(ibv_create_cq_ex, ibv_create_cq), CALL(ibv_resize_cq), CLEAN_UP(ibv_destroy_cq),
 	CLEAN_UP(ibv_req_notify_cq), CLEAN_UP(ibv_get_cq_event), CLEAN_UP(ibv_poll_cq),
-	{ "ibv_start_poll", "ibv_poll_cq", true },
+	{ "ibv_start_poll", "ibv_poll_cq", true }, CALL(ibv_modify_cq),
 
 	CALL(ibv_create_srq), TWIN(ibv_create_srq_ex, ibv_create_srq), CALL(ibv_modify_srq),
 	CALL(ibv_query_srq), CALL(ibv_get_srq_num), CLEAN_UP(ibv_destroy_srq),

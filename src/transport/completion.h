@@ -35,6 +35,7 @@ static SV_INLINE void sv_retire_send(struct sv_qp *qp, enum ibv_wc_status status
 	cqe->wc.wr_id = wqe->wr_id;
 	cqe->wc.status = status;
 	cqe->wc.opcode = (enum ibv_wc_opcode)sv_wr_infos[wqe->opcode].wc_opcode;
+	cqe->wc.wc_flags = sv_wr_infos[wqe->opcode].wc_flags;
 	cqe->wc.vendor_err = cause;
 	cqe->wc.byte_len = wqe->length;
 	cqe->wc.qp_num = qp->number;

@@ -75,17 +75,29 @@ SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming 
 		return;
 	}
 
-	const struct sv_recv_wqe *wqe = sv_executor_take(&qp->executor);
+	const struct sv_recv_queue *queue = qp->executor.queue;
 
-	if (sv_unlikely(!wqe)) {
+	if (sv_unlikely(!sv_recv_queue_depth(queue))) {
 		sv_count(device, SV_COUNTER_OUT_OF_BUFFER);
 		sv_explain(&device->log, SV_LOG_INFO, SV_CAUSE_NO_RECEIVE,
 			   "qp %#x: dropped a datagram from qp %#x: no receive is posted",
 			   qp->number, packet->src_qp);
 		return;
 	}
+
+	uint32_t room = sv_recv_queue_at(queue, queue->taken)->length;
+
+	/* Anybody may send one, so it must cost neither the receive nor the QP. */
+	if (sv_unlikely(SV_GRH_SIZE + packet->length > room)) {
+		sv_count(device, SV_COUNTER_OVERSIZED);
+		sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_RECEIVE_TOO_SMALL,
+			   "qp %#x: dropped a datagram from qp %#x: it needs %u bytes with its "
+			   "GRH, and the receive has %u",
+			   qp->number, packet->src_qp, SV_GRH_SIZE + packet->length, room);
+		return;
+	}
 	sv_verdict_init(&verdict);
-	if (sv_unlikely(!deliver(qp, wqe, incoming, &verdict))) {
+	if (sv_unlikely(!deliver(qp, sv_executor_take(&qp->executor), incoming, &verdict))) {
 		sv_responder_fail(qp, packet->psn, &verdict);
 		return;
 	}

@@ -113,6 +113,23 @@ static SV_COLD bool fail_with_receive(struct sv_executor *executor, const struct
 	return false;
 }
 
+static SV_COLD bool refuse_length(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
+				  uint64_t needed, struct sv_verdict *verdict)
+{
+	sv_reason_set(&verdict->reason, SV_CAUSE_RECEIVE_TOO_SMALL,
+		      "a SEND needs at least %" PRIu64 " bytes, and the receive has %u", needed,
+		      wqe->length);
+	if (!executor->qp || sv_qp_is_reliable(executor->qp))
+		return fail_with_receive(executor, wqe, IBV_WC_LOC_LEN_ERR, SV_INVALID_REQUEST,
+					 verdict);
+	/* UC drops the message, and keeps the receive for the next. */
+	sv_count(executor->device, SV_COUNTER_OVERSIZED);
+	if (executor->holding == SV_HOLDS_NOTHING)
+		sv_executor_hold(executor, wqe, SV_HOLDS_RECEIVE);
+	verdict->outcome = SV_INVALID_REQUEST;
+	return false;
+}
+
 bool sv_executor_place(struct sv_executor *executor, const struct sv_recv_wqe *wqe, uint32_t offset,
 		       const uint8_t *data, uint32_t length, struct sv_verdict *verdict)
 {
@@ -120,16 +137,8 @@ bool sv_executor_place(struct sv_executor *executor, const struct sv_recv_wqe *w
 		accessor(executor, SV_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE, "the receive");
 	struct iovec iov[SV_MAX_SGE];
 
-	if (sv_unlikely((uint64_t)offset + length > wqe->length)) {
-		sv_reason_set(&verdict->reason, SV_CAUSE_RECEIVE_TOO_SMALL,
-			      "a SEND needs at least %" PRIu64 " bytes%s, and the receive has %u",
-			      (uint64_t)offset + length,
-			      executor->qp && executor->qp->type == IBV_QPT_UD ? " with its GRH"
-									       : "",
-			      wqe->length);
-		return fail_with_receive(executor, wqe, IBV_WC_LOC_LEN_ERR, SV_INVALID_REQUEST,
-					 verdict);
-	}
+	if (sv_unlikely((uint64_t)offset + length > wqe->length))
+		return refuse_length(executor, wqe, (uint64_t)offset + length, verdict);
 
 	int count = sv_key_map(&who, wqe->sge, offset, length, iov, &verdict->reason);
 

@@ -63,7 +63,7 @@ const struct sv_recv_wqe *sv_executor_take(struct sv_executor *executor);
 /* Keeps a receive for the packets to come. */
 void sv_executor_hold(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
 		      enum sv_holding what);
-/* Copies into a receive at `offset`. On failure, completes it with the error. */
+/* Copies into a receive at `offset`. On failure, completes it with the error, unless UC drops. */
 bool sv_executor_place(struct sv_executor *executor, const struct sv_recv_wqe *wqe, uint32_t offset,
 		       const uint8_t *data, uint32_t length, struct sv_verdict *verdict);
 /* Begins the completion of a receive and lets go of it. NULL, with a verdict, on an overrun. */

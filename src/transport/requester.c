@@ -38,9 +38,9 @@ static SV_COLD bool fail_length(struct sv_qp *qp, const struct sv_send_wqe *wqe,
 	const char *name = sv_wr_opcode_name(wqe->opcode);
 	struct sv_reason reason;
 
-	if (wqe->length <= limit)
-		sv_reason_set(&reason, SV_CAUSE_ATOMIC_LENGTH, "%s has %u bytes of buffer, not 8",
-			      name, wqe->length);
+	if (sv_wqe_traits(wqe) & SV_WR_IS_ATOMIC)
+		sv_reason_set(&reason, SV_CAUSE_ATOMIC_LENGTH,
+			      "%s has %u bytes of buffer, and needs 8", name, wqe->length);
 	else
 		sv_reason_set(&reason, SV_CAUSE_MESSAGE_TOO_LONG, "%s has %u bytes, and %s is %u",
 			      name, wqe->length,
@@ -53,10 +53,11 @@ static bool run_local(const struct sv_qp *qp, const struct sv_send_wqe *wqe,
 {
 	struct sv_accessor who = sv_wqe_accessor(qp, wqe, 0, "LOCAL_INV");
 
+	who.qp_number = qp->number;
 	/* Requests to an XRC window come through some receive QP, never through this one. */
-	who.qp_number = qp->service == SV_SERVICE_XRC ? 0 : qp->number;
 	if (wqe->opcode == IBV_WR_BIND_MW)
-		return sv_mw_bind(&who, qp->object.file, &wqe->bind, reason);
+		return sv_mw_bind(&who, qp->service == SV_SERVICE_XRC ? 0 : qp->number,
+				  qp->object.file, &wqe->bind, reason);
 
 	struct sv_mw *mw = sv_mw_to_invalidate(&who, wqe->immediate, reason);
 
@@ -97,9 +98,14 @@ static bool start(struct sv_qp *qp, struct sv_send_wqe *wqe)
 		do_local(qp, wqe);
 		return false;
 	}
-	if (sv_unlikely((wqe->length > limit && wqe->opcode != SV_WR_FLUSH) ||
-			((traits & SV_WR_IS_ATOMIC) && wqe->length != ATOMIC_SIZE)))
+	if (traits & SV_WR_IS_ATOMIC) {
+		if (sv_unlikely(wqe->length < ATOMIC_SIZE))
+			return fail_length(qp, wqe, limit);
+		/* The result takes the start of a longer buffer. */
+		wqe->length = ATOMIC_SIZE;
+	} else if (sv_unlikely(wqe->length > limit && wqe->opcode != SV_WR_FLUSH)) {
 		return fail_length(qp, wqe, limit);
+	}
 	wqe->packets = qp->service == SV_SERVICE_UD || wqe->opcode == SV_WR_FLUSH
 			       ? 1
 			       : sv_packets_for(wqe->length, qp->mtu_shift);

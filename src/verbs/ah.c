@@ -24,7 +24,7 @@ int sv_create_ah(struct ibv_pd *pd_view, const struct ibv_ah_attr *attr, struct 
 	if (error)
 		return error;
 	if (!attr)
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT, "attr is NULL");
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT, "attr is NULL");
 	if (!sv_route_resolve(&route, sv_device_of(context), attr, &reason))
 		return sv_refuse_loudly(sv_log_of(context), reason.cause, "%s", reason.text);
 	error = sv_new_ah(context, &ah);
@@ -80,7 +80,8 @@ int sv_ah_attr_from_wc(struct sv_device *device, uint8_t port, const struct ibv_
 	int index;
 
 	if (!wc || !attr)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "wc or ah_attr is NULL");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"wc or ah_attr is NULL");
 	*attr = (struct ibv_ah_attr){
 		.dlid = wc->slid,
 		.sl = wc->sl,
@@ -107,11 +108,12 @@ static int find_datagram_qp(struct ibv_qp *view, const union ibv_gid *gid, struc
 	if (error)
 		return error;
 	if ((*qp)->type != IBV_QPT_UD)
-		return sv_refuse(log, SV_CAUSE_BAD_OBJECT,
-				 "qp %#x is %s, and only UD has multicast", (*qp)->number,
-				 sv_qp_type_name((*qp)->type));
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_OBJECT,
+					"qp %#x is %s, and only UD has multicast", (*qp)->number,
+					sv_qp_type_name((*qp)->type));
 	if (!gid || !sv_gid_is_multicast(gid))
-		return sv_refuse(log, SV_CAUSE_BAD_ARGUMENT, "the GID is not a multicast address");
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_ARGUMENT,
+					"the GID is not a multicast address");
 	return 0;
 }
 
@@ -168,11 +170,11 @@ int sv_attach_mcast(struct ibv_qp *view, const union ibv_gid *gid, uint16_t lid)
 	if (error)
 		return error;
 	if (qp->inherited)
-		return sv_refuse(&device->log, SV_CAUSE_INHERITED, "qp %#x is the parent's",
-				 qp->number);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_INHERITED, "qp %#x is the parent's",
+					qp->number);
 	if (!sv_device_is_roce(device) && (lid < FIRST_MULTICAST_LID || lid == PERMISSIVE_LID))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "%#x is not a multicast LID",
-				 lid);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"%#x is not a multicast LID", lid);
 
 	struct sv_group *group = sv_group_find(device, gid);
 

@@ -16,8 +16,8 @@ enum {
 static int check_size(struct sv_device *device, int entries)
 {
 	if (entries < 1)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "cqe is %d, and must be at least 1", entries);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"cqe is %d, and must be at least 1", entries);
 	return sv_require_within(device, "cqe", (uint64_t)entries, "max_cqe",
 				 (uint64_t)device->config.device.orig_attr.max_cqe);
 }
@@ -38,7 +38,8 @@ static int check_attributes(struct ibv_context *context, const struct ibv_cq_ini
 	struct sv_device *device = sv_device_of(context);
 
 	if (!attr || (attr->comp_mask & ~(uint32_t)KNOWN_MASK))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "comp_mask has unknown bits");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"comp_mask has unknown bits");
 	if ((attr->wc_flags & ~(uint64_t)IBV_CREATE_CQ_SUP_WC_FLAGS) ||
 	    (flags_of(attr) & ~(uint32_t)KNOWN_FLAGS))
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED,
@@ -52,8 +53,8 @@ static int check_attributes(struct ibv_context *context, const struct ibv_cq_ini
 				 (int)attr->comp_vector, context->num_comp_vectors - 1);
 	if (attr->channel &&
 	    sv_context_of(attr->channel->context)->file != sv_context_of(context)->file)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_OBJECT,
-				 "the channel is another context's, or a closed one's");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_OBJECT,
+					"the channel is another context's, or a closed one's");
 	return check_size(device, (int)attr->cqe);
 }
 
@@ -68,7 +69,8 @@ static int find_parent_domain(struct ibv_context *context, const struct ibv_cq_i
 
 	if (error || (*parent)->object.type == SV_OBJECT_PARENT_DOMAIN)
 		return error;
-	return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT, "parent_domain is a plain PD");
+	return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
+				"parent_domain is a plain PD");
 }
 
 /* Changes nothing on failure. */
@@ -84,11 +86,11 @@ static int set_capacity(struct sv_cq *cq, uint32_t entries)
 	if (error)
 		return error;
 	if (sv_cq_is_overrun(cq))
-		error = sv_refuse(&device->log, SV_CAUSE_BAD_STATE, "the CQ has overrun");
+		error = sv_refuse_loudly(&device->log, SV_CAUSE_BAD_STATE, "the CQ has overrun");
 	else if (sv_cq_count(cq) > entries)
-		error = sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				  "cqe is %u, and the CQ holds %u completions", entries,
-				  sv_cq_count(cq));
+		error = sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					 "cqe is %u, and the CQ holds %u completions", entries,
+					 sv_cq_count(cq));
 	if (!error) {
 		const struct sv_buffer old = cq->buffer;
 
@@ -150,6 +152,24 @@ int sv_resize_cq(struct ibv_cq *view, int entries)
 	error = set_capacity(cq, (uint32_t)entries);
 	if (!error && cq->device->checker)
 		sv_check_cq_size(cq);
+	return error;
+}
+
+int sv_modify_cq(struct ibv_cq *view, const struct ibv_modify_cq_attr *attr)
+{
+	struct sv_cq *cq;
+	int error = sv_find_cq(view->context, view, &cq);
+
+	if (error)
+		return error;
+	if (!attr || attr->attr_mask != IBV_CQ_ATTR_MODERATE)
+		return sv_refuse_loudly(&cq->device->log, SV_CAUSE_BAD_ARGUMENT,
+					"attr_mask must be IBV_CQ_ATTR_MODERATE");
+	error = sv_require_within(cq->device, "cq_period", attr->moderate.cq_period,
+				  "max_cq_period",
+				  cq->device->config.device.cq_mod_caps.max_cq_period);
+	if (!error)
+		sv_cq_moderate(cq, attr->moderate);
 	return error;
 }
 

@@ -31,7 +31,7 @@ static int check_request(struct sv_device *device, const struct ibv_alloc_dm_att
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED,
 				 "the device has no memory of its own");
 	if (!attr || attr->comp_mask || !attr->length || attr->log_align_req > MAX_LOG_ALIGNMENT)
-		return sv_refuse(
+		return sv_refuse_loudly(
 			&device->log, SV_CAUSE_BAD_ARGUMENT,
 			"it needs a length, a comp_mask of 0 and a log_align_req of at most %d",
 			MAX_LOG_ALIGNMENT);
@@ -105,14 +105,14 @@ static int locate(struct ibv_dm *view, uint64_t offset, size_t length, uint8_t *
 	if (error)
 		return error;
 	if (offset > dm->length || length > dm->length - offset)
-		return sv_refuse(sv_log_of(view->context), SV_CAUSE_BAD_RANGE,
-				 "%zu bytes at offset %" PRIu64
-				 " do not fit %zu bytes of device memory",
-				 length, offset, dm->length);
+		return sv_refuse_loudly(sv_log_of(view->context), SV_CAUSE_BAD_RANGE,
+					"%zu bytes at offset %" PRIu64
+					" do not fit %zu bytes of device memory",
+					length, offset, dm->length);
 	if (offset % COPY_UNIT || length % COPY_UNIT)
-		return sv_refuse(sv_log_of(view->context), SV_CAUSE_BAD_ARGUMENT,
-				 "offset %" PRIu64 " and length %zu must be multiples of %d",
-				 offset, length, COPY_UNIT);
+		return sv_refuse_loudly(sv_log_of(view->context), SV_CAUSE_BAD_ARGUMENT,
+					"offset %" PRIu64 " and length %zu must be multiples of %d",
+					offset, length, COPY_UNIT);
 	*memory = dm->memory + offset;
 	return 0;
 }

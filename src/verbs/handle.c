@@ -12,13 +12,13 @@ int sv_find(struct ibv_context *context, enum sv_object_type type, const uint32_
 	if (error)
 		return error;
 	if (!handle)
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT, "the %s is NULL",
-				 sv_object_type_name(type));
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_OBJECT, "the %s is NULL",
+					sv_object_type_name(type));
 	*found = sv_object_find(sv_context_of(context)->file, type, *handle);
 	if (!*found)
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_HANDLE,
-				 "this context has no %s with handle %u", sv_object_type_name(type),
-				 *handle);
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_HANDLE,
+					"this context has no %s with handle %u",
+					sv_object_type_name(type), *handle);
 	return 0;
 }
 
@@ -41,8 +41,8 @@ int sv_find_member(struct ibv_context *context, enum sv_object_type type,
 			 node)
 		if (member == object)
 			return 0;
-	return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
-			 "the %s is not one of this context", sv_object_type_name(type));
+	return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
+				"the %s is not one of this context", sv_object_type_name(type));
 }
 
 int sv_require_unused(const struct sv_object *object)

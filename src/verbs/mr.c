@@ -23,13 +23,13 @@ static int check_access(struct sv_device *device, unsigned int access)
 	struct sv_names names;
 
 	if (access & ~(unsigned int)KNOWN_ACCESS)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ACCESS_FLAGS,
-				 "access has unknown bits, %#x",
-				 access & ~(unsigned int)KNOWN_ACCESS);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ACCESS_FLAGS,
+					"access has unknown bits, %#x",
+					access & ~(unsigned int)KNOWN_ACCESS);
 	if ((access & REMOTE_WRITES) && !(access & IBV_ACCESS_LOCAL_WRITE))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ACCESS_FLAGS,
-				 "%s needs IBV_ACCESS_LOCAL_WRITE too",
-				 sv_access_names(access & REMOTE_WRITES, &names));
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ACCESS_FLAGS,
+					"%s needs IBV_ACCESS_LOCAL_WRITE too",
+					sv_access_names(access & REMOTE_WRITES, &names));
 	if (access & SV_ACCESS_FLUSH_PERSISTENT)
 		return sv_refuse(&device->log, SV_CAUSE_BAD_ACCESS_FLAGS,
 				 "IBV_ACCESS_FLUSH_PERSISTENT needs persistent memory");
@@ -57,16 +57,17 @@ static int check_extent(struct sv_device *device, struct sv_region region)
 				 "the device has no implicit on-demand paging");
 	/* The kernel counts the pages to pin, and an empty range inside a page has one. */
 	if (!region.length && address % page == 0)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "0 bytes at %p cover no page",
-				 region.address);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"0 bytes at %p cover no page", region.address);
 	if (address + region.length < address || region.iova + region.length < region.iova)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "%zu bytes at %p wrap around",
-				 region.length, region.address);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"%zu bytes at %p wrap around", region.length,
+					region.address);
 	if (!(region.access & IBV_ACCESS_ZERO_BASED) && region.iova % page != address % page)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "iova %#" PRIx64
-				 " and address %p must have the same offset in a page",
-				 region.iova, region.address);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"iova %#" PRIx64
+					" and address %p must have the same offset in a page",
+					region.iova, region.address);
 	if (is_implicit(region))
 		return 0;
 	return sv_require_within(device, "length", region.length, "max_mr_size",
@@ -83,13 +84,20 @@ static int check_region(struct sv_device *device, struct sv_region region)
 		return error;
 
 	const char *verb = sv_call_pause(sv_engine_of(device));
-	bool mapped = (region.access & IBV_ACCESS_ON_DEMAND) ||
-		      sv_range_check((uintptr_t)region.address, SV_MAX(region.length, 1),
-				     region.access & IBV_ACCESS_LOCAL_WRITE, &reason);
+	enum sv_range_flaw flaw =
+		region.access & IBV_ACCESS_ON_DEMAND
+			? SV_RANGE_SOUND
+			: sv_range_check((uintptr_t)region.address, SV_MAX(region.length, 1),
+					 region.access & IBV_ACCESS_LOCAL_WRITE, &reason);
 
 	sv_guard_install();
 	sv_call_resume(sv_engine_of(device), verb);
-	return mapped ? 0 : sv_refuse(&device->log, reason.cause, "%s", reason.text);
+	if (flaw == SV_RANGE_SOUND)
+		return 0;
+	/* Registration caches ask for every right, and for fewer if that fails. */
+	return sv_refusal(sv_refuse_at(&device->log,
+				       flaw == SV_RANGE_READ_ONLY ? SV_LOG_INFO : SV_LOG_WARN,
+				       reason.cause, "%s", reason.text));
 }
 
 static void set_region(struct sv_key *key, struct sv_region region)
@@ -187,14 +195,14 @@ int sv_reg_dm_mr(struct ibv_pd *pd_view, struct ibv_dm *dm_view, uint64_t offset
 	    (error = check_access(device, access)))
 		return error;
 	if (!(access & IBV_ACCESS_ZERO_BASED) || (access & IBV_ACCESS_ON_DEMAND))
-		return sv_refuse(
+		return sv_refuse_loudly(
 			&device->log, SV_CAUSE_BAD_ACCESS_FLAGS,
 			"device memory needs IBV_ACCESS_ZERO_BASED, and is never on demand");
 	if (offset > dm->length || length > dm->length - offset)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "%zu bytes at offset %" PRIu64
-				 " do not fit %zu bytes of device memory",
-				 length, offset, dm->length);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"%zu bytes at offset %" PRIu64
+					" do not fit %zu bytes of device memory",
+					length, offset, dm->length);
 	return create(pd_view, (struct sv_region){ dm->memory + offset, length, 0, access },
 		      SV_KEY_REGION, dm, view);
 }
@@ -210,8 +218,8 @@ int sv_import_mr(struct ibv_pd *pd_view, uint32_t handle, struct ibv_mr **view)
 	    (error = sv_find_mr(context, &(struct ibv_mr){ .handle = handle }, &mr)))
 		return error;
 	if (mr->key.domain != pd->domain)
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
-				 "MR %u belongs to another PD", handle);
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
+					"MR %u belongs to another PD", handle);
 	*view = make_mr_view(pd_view, mr);
 	return *view ? 0 : sv_refuse_errno(sv_log_of(context), ENOMEM, "allocate the region");
 }
@@ -223,8 +231,8 @@ static int find_changeable(struct ibv_mr *view, struct sv_mr **mr)
 	if (error)
 		return error;
 	if ((*mr)->dm || (*mr)->key.kind != SV_KEY_REGION)
-		return sv_refuse(sv_log_of(view->context), SV_CAUSE_BAD_OBJECT,
-				 "only a region of host memory can be changed");
+		return sv_refuse_loudly(sv_log_of(view->context), SV_CAUSE_BAD_OBJECT,
+					"only a region of host memory can be changed");
 	return sv_require_unused(&(*mr)->object);
 }
 
@@ -304,13 +312,15 @@ static int prefetch(struct sv_device *device, const struct sv_pd *pd,
 	if (!sv_key_translate(&who, sge->lkey, sge->addr, sge->length, &host, &reason))
 		return sv_refuse(&device->log, reason.cause, "%s", reason.text);
 	if (!(sv_key_find(device, sge->lkey)->access & IBV_ACCESS_ON_DEMAND))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "lkey %#x was registered without IBV_ACCESS_ON_DEMAND", sge->lkey);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"lkey %#x was registered without IBV_ACCESS_ON_DEMAND",
+					sge->lkey);
 	if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT || !sge->length)
 		return 0;
 
 	const char *verb = sv_call_pause(sv_engine_of(device));
-	bool present = sv_range_prefetch((uintptr_t)host, sge->length, writes, &reason);
+	bool present =
+		sv_range_prefetch((uintptr_t)host, sge->length, writes, &reason) == SV_RANGE_SOUND;
 
 	sv_call_resume(sv_engine_of(device), verb);
 	/* Without FLUSH the advice is only a hint, whose failure nobody hears of. */
@@ -330,7 +340,7 @@ int sv_advise_mr(struct ibv_pd *pd_view, enum ibv_advise_mr_advice advice, uint3
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED, "advice %u is unknown",
 				 advice);
 	if ((flags & ~(uint32_t)IBV_ADVISE_MR_FLAG_FLUSH) || !sge || !count)
-		return sv_refuse(
+		return sv_refuse_loudly(
 			&device->log, SV_CAUSE_BAD_ARGUMENT,
 			"the list is empty, or flags has more than IBV_ADVISE_MR_FLAG_FLUSH");
 	for (uint32_t i = 0; i < count && !error; i++)

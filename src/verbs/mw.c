@@ -9,8 +9,8 @@ static int check_type(struct sv_device *device, enum ibv_mw_type type)
 		type == IBV_MW_TYPE_1 ? IBV_DEVICE_MEM_WINDOW : IBV_DEVICE_MEM_WINDOW_TYPE_2B;
 
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "the type is %d, not 1 or 2",
-				 type);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"the type is %d, not 1 or 2", type);
 	if (!(device->config.device.orig_attr.device_cap_flags & needed))
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED,
 				 "the device has no windows of type %d", type);

@@ -59,12 +59,13 @@ static int check_parent(struct ibv_context *context, const struct ibv_parent_dom
 			       SV_PARENT_DOMAIN_ALLOW_CC_UNPROTECTED_ALLOC;
 
 	if (!attr || (attr->comp_mask & ~known))
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
-				 "attr is missing, or its comp_mask has bits beyond %#x", known);
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
+					"attr is missing, or its comp_mask has bits beyond %#x",
+					known);
 	if ((attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS) &&
 	    (!attr->alloc || !attr->free))
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
-				 "the allocators need both alloc and free");
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
+					"the allocators need both alloc and free");
 	if (!attr->td)
 		return 0;
 	return sv_find_member(context, SV_OBJECT_TD,
@@ -137,7 +138,8 @@ int sv_alloc_td(struct ibv_context *context, const struct ibv_td_init_attr *attr
 	struct sv_td *td;
 
 	if (!attr || attr->comp_mask)
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT, "comp_mask must be 0");
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT,
+					"comp_mask must be 0");
 
 	int error = sv_new_td(context, &td);
 

@@ -192,7 +192,7 @@ static int operate(struct sv_srq *srq, struct ibv_ops_wr *wr)
 		return error;
 
 	bool succeeded = wr->opcode != IBV_WR_TAG_DEL || delete_tag(srq, wr);
-	bool synchronized = sv_tag_list_synchronize(&srq->tags, wr->tm.unexpected_cnt);
+	bool synchronized = sv_tag_list_synchronize(&srq->tags, wr);
 
 	if (!succeeded || (wr->flags & IBV_OPS_SIGNALED))
 		complete_operation(srq, wr, succeeded, synchronized);

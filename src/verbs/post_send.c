@@ -66,15 +66,12 @@ static SV_INLINE int copy_inline(const struct sv_qp *qp, const struct ibv_send_w
 static SV_INLINE int copy_list(const struct sv_qp *qp, const struct ibv_send_wr *wr,
 			       struct sv_send_wqe *wqe)
 {
-	uint32_t limit = qp->attr.cap.max_send_sge;
+	const struct ibv_device_attr *limits = &qp->device->config.device.orig_attr;
 	uint64_t length = 0;
 
-	if (wr->opcode == IBV_WR_RDMA_READ)
-		limit = SV_MIN(limit, (uint32_t)qp->device->config.device.orig_attr.max_sge_rd);
-	if (sv_unlikely((uint32_t)wr->num_sge > limit))
-		return refuse(
-			qp, wr, SV_CAUSE_TOO_MANY_SGES, "num_sge is %d, and %s is %u", wr->num_sge,
-			limit == qp->attr.cap.max_send_sge ? "max_send_sge" : "max_sge_rd", limit);
+	if (wr->opcode == IBV_WR_RDMA_READ && sv_unlikely(wr->num_sge > limits->max_sge_rd))
+		return refuse(qp, wr, SV_CAUSE_TOO_MANY_SGES, "num_sge is %d, and max_sge_rd is %d",
+			      wr->num_sge, limits->max_sge_rd);
 	for (int i = 0; i < wr->num_sge; i++) {
 		wqe->sge[i] = wr->sg_list[i];
 		length += wr->sg_list[i].length;
@@ -171,15 +168,24 @@ static SV_NOINLINE int build_special(const struct sv_qp *qp, const struct ibv_se
 	}
 }
 
+static SV_COLD int refuse_list(const struct sv_qp *qp, const struct ibv_send_wr *wr)
+{
+	if (wr->num_sge < 0 || !wr->sg_list)
+		return refuse(qp, wr, SV_CAUSE_BAD_ARGUMENT, "num_sge is %d with sg_list %p",
+			      wr->num_sge, (void *)wr->sg_list);
+	return refuse(qp, wr, SV_CAUSE_TOO_MANY_SGES, "num_sge is %d, and max_send_sge is %u",
+		      wr->num_sge, qp->attr.cap.max_send_sge);
+}
+
 static SV_INLINE int check_request(const struct sv_qp *qp, const struct ibv_send_wr *wr,
 				   uint32_t ahead)
 {
 	if (sv_unlikely(!sv_wr_opcode_is_allowed(qp->device, qp->type, wr->opcode)))
 		return refuse(qp, wr, SV_CAUSE_BAD_OPCODE, "this %s QP cannot do opcode %d (%s)",
 			      sv_qp_type_name(qp->type), wr->opcode, sv_wr_opcode_name(wr->opcode));
-	if (sv_unlikely(wr->num_sge < 0 || (wr->num_sge && !wr->sg_list)))
-		return refuse(qp, wr, SV_CAUSE_BAD_ARGUMENT, "num_sge is %d with sg_list %p",
-			      wr->num_sge, (void *)wr->sg_list);
+	if (sv_unlikely((uint32_t)wr->num_sge > qp->attr.cap.max_send_sge ||
+			(wr->num_sge && !wr->sg_list)))
+		return refuse_list(qp, wr);
 	if (sv_unlikely(qp->sq.in_use + ahead >= qp->attr.cap.max_send_wr))
 		return refuse(qp, wr, SV_CAUSE_QUEUE_FULL,
 			      "all %u slots of the send queue are in use",

@@ -22,7 +22,8 @@ static int find_own(struct ibv_qp *view, const void *attr, struct sv_qp **qp)
 		return sv_refuse_loudly(sv_log_of(view->context), SV_CAUSE_INHERITED,
 					"qp %#x belongs to the parent process", (*qp)->number);
 	return attr ? 0
-		    : sv_refuse(sv_log_of(view->context), SV_CAUSE_BAD_ARGUMENT, "attr is NULL");
+		    : sv_refuse_loudly(sv_log_of(view->context), SV_CAUSE_BAD_ARGUMENT,
+				       "attr is NULL");
 }
 
 static int refuse(const struct sv_qp *qp, const struct sv_reason *reason)

@@ -46,13 +46,14 @@ static int check_send_ops(struct sv_device *device, const struct ibv_qp_init_att
 static int check_kind(struct sv_device *device, const struct ibv_qp_init_attr_ex *attr)
 {
 	if (!attr)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "the attributes are NULL");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"the attributes are NULL");
 	if (attr->qp_type == IBV_QPT_RAW_PACKET || attr->qp_type == IBV_QPT_DRIVER)
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED,
 				 "the device has no raw-packet or driver QPs");
 	if (sv_qp_type_name(attr->qp_type)[0] == '?')
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "qp_type %d is unknown",
-				 attr->qp_type);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"qp_type %d is unknown", attr->qp_type);
 	if (attr->comp_mask & ~(uint32_t)SUPPORTED_MASK)
 		return sv_refuse(
 			&device->log, SV_CAUSE_UNSUPPORTED,
@@ -104,9 +105,9 @@ static int find_receive_side(struct ibv_context *context, const struct ibv_qp_in
 		return error;
 	if (found->srq->type == IBV_SRQT_XRC ||
 	    (found->srq->type == IBV_SRQT_TM && attr->qp_type != IBV_QPT_RC))
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
-				 "a %s QP cannot use an SRQ of that type",
-				 sv_qp_type_name(attr->qp_type));
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
+					"a %s QP cannot use an SRQ of that type",
+					sv_qp_type_name(attr->qp_type));
 	return 0;
 }
 
@@ -318,7 +319,7 @@ int sv_open_qp(struct ibv_context *context, const struct ibv_qp_open_attr *attr,
 
 	if (!attr || (attr->comp_mask & ~(uint32_t)IBV_QP_OPEN_ATTR_CONTEXT) != needed ||
 	    attr->qp_type != IBV_QPT_XRC_RECV)
-		return sv_refuse(
+		return sv_refuse_loudly(
 			&engine->device.log, SV_CAUSE_BAD_ARGUMENT,
 			"comp_mask must name qp_num, xrcd and qp_type, which must be XRC_RECV");
 	if ((error = sv_engine_start(engine)) ||

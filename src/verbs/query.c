@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "config/link_rate.h"
+
 enum {
 	PHYSICALLY_DISABLED = 3
 };
@@ -10,8 +12,8 @@ static int copy_what_fits(struct sv_device *device, void *to, size_t room, const
 			  size_t size)
 {
 	if (!to)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "the result's pointer is NULL");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"the result's pointer is NULL");
 	memset(to, 0, room);
 	memcpy(to, from, SV_MIN(room, size));
 	return 0;
@@ -21,8 +23,8 @@ static int check_port(struct sv_device *device, uint32_t port)
 {
 	if (port == SV_PORT_NUMBER)
 		return 0;
-	return sv_refuse(&device->log, SV_CAUSE_BAD_PORT, "there is no port %u; the only port is 1",
-			 port);
+	return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_PORT,
+				"there is no port %u; the only port is 1", port);
 }
 
 int sv_query_device(struct sv_device *device, void *attr, size_t size)
@@ -46,6 +48,15 @@ int sv_query_port(struct sv_device *device, uint32_t port, void *attr, size_t si
 	if (!device->port.active)
 		all.phys_state = PHYSICALLY_DISABLED;
 	return error ? error : copy_what_fits(device, attr, size, &all, sizeof(all));
+}
+
+int sv_query_port_speed(struct sv_device *device, uint32_t port, uint64_t *speed)
+{
+	const uint64_t tenths = sv_link_rate_of(&device->config.port).tenths;
+	int error = check_port(device, port);
+
+	return error ? error
+		     : copy_what_fits(device, speed, sizeof(*speed), &tenths, sizeof(tenths));
 }
 
 static uint32_t gid_table_length(const struct sv_device *device)
@@ -76,9 +87,9 @@ int sv_peek_gid(struct sv_device *device, uint32_t port, uint32_t index,
 	if (error)
 		return error;
 	if (index >= gid_table_length(device))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "there is no GID index %d; the table has %u entries", (int)index,
-				 gid_table_length(device));
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"there is no GID index %d; the table has %u entries",
+					(int)index, gid_table_length(device));
 	*entry = entry_at(device, index);
 	return 0;
 }
@@ -103,8 +114,9 @@ int sv_query_gid_table(struct sv_device *device, struct ibv_gid_entry *entries, 
 		if (!entry.port_num)
 			continue;
 		if (*count == room || !entries)
-			return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-					 "the port has more GIDs than max_entries, %zu", room);
+			return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+						"the port has more GIDs than max_entries, %zu",
+						room);
 		copy_what_fits(device, (char *)entries + (*count)++ * entry_size, entry_size,
 			       &entry, sizeof(entry));
 	}
@@ -117,8 +129,9 @@ int sv_query_pkey(struct sv_device *device, uint32_t port, int index, __be16 *pk
 	int error = check_port(device, port);
 
 	if (!error && index)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "there is no P_Key index %d; the table has one entry", index);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"there is no P_Key index %d; the table has one entry",
+					index);
 	return error ? error : copy_what_fits(device, pkey, sizeof(*pkey), &value, sizeof(value));
 }
 
@@ -136,8 +149,8 @@ int sv_find_pkey(struct sv_device *device, uint32_t port, __be16 pkey)
 int sv_query_clock(struct sv_device *device, struct ibv_values_ex *values)
 {
 	if (!values || (values->comp_mask & ~(uint32_t)IBV_VALUES_MASK_RAW_CLOCK))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "comp_mask may have only IBV_VALUES_MASK_RAW_CLOCK");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"comp_mask may have only IBV_VALUES_MASK_RAW_CLOCK");
 	if (values->comp_mask)
 		values->raw_clock = (struct timespec){ .tv_nsec = (long)sv_now() };
 	return 0;

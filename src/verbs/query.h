@@ -6,6 +6,8 @@
 
 /* These two take the size of the caller's struct, which differs between releases of rdma-core. */
 int sv_query_device(struct sv_device *device, void *attr, size_t size);
+/* In units of 100 Mb/s. */
+int sv_query_port_speed(struct sv_device *device, uint32_t port, uint64_t *speed);
 int sv_query_port(struct sv_device *device, uint32_t port, void *attr, size_t size);
 
 /* ENODATA for an empty entry, which is then all zeroes. */

@@ -23,7 +23,7 @@ static enum ibv_srq_type type_of(const struct ibv_srq_init_attr_ex *attr)
 static int check_depth(struct sv_device *device, uint32_t max_wr)
 {
 	if (!max_wr)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT, "max_wr is 0");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT, "max_wr is 0");
 	return sv_require_within(device, "max_wr", max_wr, "max_srq_wr",
 				 (uint64_t)device->config.device.orig_attr.max_srq_wr);
 }
@@ -37,8 +37,8 @@ static int check_tag_limits(struct sv_device *device, const struct ibv_tm_cap *a
 		return sv_refuse(&device->log, SV_CAUSE_UNSUPPORTED,
 				 "the device has no tag matching");
 	if (!asked->max_num_tags || !asked->max_ops)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "max_num_tags or max_ops is 0");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"max_num_tags or max_ops is 0");
 	error = sv_require_within(device, "max_num_tags", asked->max_num_tags, "limit",
 				  limits->max_num_tags);
 	return error ? error
@@ -64,12 +64,12 @@ static int check_attributes(struct sv_device *device, const struct ibv_srq_init_
 
 	if (!attr || attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED ||
 	    (unsigned int)type_of(attr) >= SV_COUNT_OF(needs))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "comp_mask or srq_type is unknown");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"comp_mask or srq_type is unknown");
 	if (needs[type_of(attr)].mask & ~attr->comp_mask)
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "an SRQ of this type needs %s in comp_mask",
-				 needs[type_of(attr)].names);
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"an SRQ of this type needs %s in comp_mask",
+					needs[type_of(attr)].names);
 	if ((error = check_depth(device, attr->attr.max_wr)) ||
 	    (error = sv_require_within(device, "max_sge", attr->attr.max_sge, "max_srq_sge",
 				       (uint64_t)device->config.device.orig_attr.max_srq_sge)))
@@ -102,9 +102,9 @@ static int set_depth(struct sv_srq *srq, uint32_t max_wr)
 	if (error)
 		return error;
 	if (queue->in_use > max_wr) {
-		error = sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				  "max_wr is %u, and %u receives are outstanding", max_wr,
-				  queue->in_use);
+		error = sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					 "max_wr is %u, and %u receives are outstanding", max_wr,
+					 queue->in_use);
 	} else {
 		const struct sv_recv_queue old = *queue;
 		const struct sv_buffer old_buffer = srq->buffer;
@@ -228,7 +228,8 @@ int sv_query_srq(struct ibv_srq *view, struct ibv_srq_attr *attr)
 	if (error)
 		return error;
 	if (!attr)
-		return sv_refuse(&srq->device->log, SV_CAUSE_BAD_ARGUMENT, "srq_attr is NULL");
+		return sv_refuse_loudly(&srq->device->log, SV_CAUSE_BAD_ARGUMENT,
+					"srq_attr is NULL");
 	*attr = (struct ibv_srq_attr){ srq->queue.max_wr, srq->queue.max_sge, srq->limit };
 	return 0;
 }
@@ -244,7 +245,8 @@ int sv_get_srq_num(struct ibv_srq *view, uint32_t *number)
 		return sv_refuse(&srq->device->log, SV_CAUSE_UNSUPPORTED,
 				 "only an XRC SRQ has a number");
 	if (!number)
-		return sv_refuse(&srq->device->log, SV_CAUSE_BAD_ARGUMENT, "srq_num is NULL");
+		return sv_refuse_loudly(&srq->device->log, SV_CAUSE_BAD_ARGUMENT,
+					"srq_num is NULL");
 	*number = srq->number;
 	return 0;
 }

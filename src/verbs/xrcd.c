@@ -21,8 +21,8 @@ int sv_require_xrc(struct sv_device *device)
 int sv_find_xrcd(struct ibv_context *context, struct ibv_xrcd *view, struct sv_xrcd **found)
 {
 	if (!view)
-		return sv_refuse(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
-				 "the XRC domain is missing");
+		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_OBJECT,
+					"the XRC domain is missing");
 	*found = sv_container_of(view, struct sv_xrcd, ibv);
 	return sv_find_member(context, SV_OBJECT_XRCD, &(*found)->object);
 }
@@ -101,12 +101,12 @@ static int tie_to_file(struct sv_engine *engine, struct sv_xrcd *xrcd, int fd, i
 static int check_attributes(struct sv_device *device, const struct ibv_xrcd_init_attr *attr)
 {
 	if (!attr || attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
-		return sv_refuse(
+		return sv_refuse_loudly(
 			&device->log, SV_CAUSE_BAD_ARGUMENT,
 			"comp_mask must be IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS");
 	if (attr->fd == -1 && !(attr->oflags & O_CREAT))
-		return sv_refuse(&device->log, SV_CAUSE_BAD_ARGUMENT,
-				 "a domain with no file needs O_CREAT");
+		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
+					"a domain with no file needs O_CREAT");
 	return sv_require_xrc(device);
 }
 

@@ -1,6 +1,7 @@
 /* What each log level says, and what it keeps quiet about. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "support/pair.h"
 
@@ -220,6 +221,39 @@ static void trace_shows_every_verb_and_completion(void)
 	expect_log("qp %#x wr 7: completes", side.qp->qp_num);
 }
 
+static void garbage_is_explained_by_default_and_probing_is_not(void)
+{
+	struct ibv_gid_entry entry;
+	struct ibv_port_attr port;
+	struct side side;
+
+	set_level("warn");
+	side_open(&side, NULL);
+	expect_ok(ibv_query_port(side.context, 1, &port));
+	assert_int_equal(mprotect(side.buffer, 1, PROT_READ), 0);
+
+	expect_errno(ibv_query_gid_ex(side.context, 1, (uint32_t)port.gid_tbl_len - 1, &entry, 0),
+		     ENODATA);
+	expect_refused(ibv_create_cq(side.context, INT32_MAX, NULL, NULL, 0), EINVAL);
+	expect_refused(ibv_reg_mr(side.pd, side.buffer, 1, FULL_ACCESS), EFAULT);
+	assert_int_equal(count_log_lines(""), 0);
+
+	assert_int_equal(ibv_query_gid(side.context, 1, -1, &entry.gid), -1);
+	expect_log("ibv_query_gid: there is no GID index -1");
+	expect_errno(ibv_query_port(side.context, 0, &port), EINVAL);
+	expect_log("ibv_query_port: there is no port 0");
+	expect_refused(ibv_create_cq(side.context, -1, NULL, NULL, 0), EINVAL);
+	expect_log("ibv_create_cq: cqe is -1");
+	expect_refused(ibv_reg_mr(side.pd, NULL, 1, 0), EFAULT);
+	expect_log("is not mapped");
+	expect_refused(ibv_reg_mr(side.pd, side.buffer, 1, 1 << 19), EINVAL);
+	expect_log("access has unknown bits");
+	expect_errno(ibv_dealloc_pd(&(struct ibv_pd){ side.context, 12345 }), ENOENT);
+	expect_log("no PD with handle 12345");
+	expect_errno(ibv_destroy_cq(NULL), EINVAL);
+	expect_log("its object is NULL");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -237,6 +271,7 @@ int main(int argc, char **argv)
 		SOLO(a_long_rnr_stall_is_explained),
 		SOLO(a_destroy_that_waits_says_why),
 		SOLO(trace_shows_every_verb_and_completion),
+		SOLO(garbage_is_explained_by_default_and_probing_is_not),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

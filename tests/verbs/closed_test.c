@@ -130,6 +130,7 @@ static void try_changes(const struct objects *all)
 	expect_closed(ibv_attach_mcast(all->ud.qp, &group, 0));
 	expect_closed(ibv_detach_mcast(all->ud.qp, &group, 0));
 	expect_closed(ibv_resize_cq(all->rc.send_cq, 512));
+	expect_closed(ibv_modify_cq(all->rc.send_cq, &(struct ibv_modify_cq_attr){ 0 }));
 	expect_closed(ibv_modify_srq(all->ud.srq, &srq, IBV_SRQ_LIMIT));
 	expect_closed(ibv_query_srq(all->ud.srq, &srq));
 	expect_closed(ibv_get_srq_num(all->xrc.srq, &word));

@@ -370,6 +370,84 @@ static void events_that_were_never_read_die_with_their_object(void)
 	expect_no_event(side.context);
 }
 
+static int moderate(struct ibv_cq *cq, uint16_t count, uint16_t period)
+{
+	return ibv_modify_cq(
+		cq, &(struct ibv_modify_cq_attr){ IBV_CQ_ATTR_MODERATE, { count, period } });
+}
+
+/* Returns the microseconds from before the first of `count` completions until after the event. */
+static int64_t time_event(const struct side *side, int count)
+{
+	struct timespec start, end;
+	struct ibv_cq *cq;
+	void *cq_context;
+
+	expect_ok(ibv_req_notify_cq(side->send_cq, 0));
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	for (int i = 0; i < count; i++) {
+		post_send(side, IBV_WR_RDMA_WRITE, 1, 0, 0);
+		expect_success(side->send_cq, 1);
+	}
+	assert_true(becomes_readable(side->channel->fd, PATIENCE_MS));
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	expect_ok(ibv_get_cq_event(side->channel, &cq, &cq_context));
+	ibv_ack_cq_events(cq, 1);
+	return (end.tv_sec - start.tv_sec) * 1000000 + (end.tv_nsec - start.tv_nsec) / 1000;
+}
+
+static void moderation_holds_an_event_back_for_its_period(void)
+{
+	struct side side;
+
+	side_open_looped(&side, &(struct side_options){ .channel = true });
+	expect_ok(moderate(side.send_cq, 3, 4000));
+	for (int round = 0; round < 2; round++)
+		assert_true(time_event(&side, 2) >= 4000);
+	assert_false(becomes_readable(side.channel->fd, QUIET_MS));
+}
+
+static void moderation_raises_the_event_at_its_count(void)
+{
+	struct side side;
+
+	side_open_looped(&side, &(struct side_options){ .channel = true });
+	expect_ok(moderate(side.send_cq, 3, 4000));
+	expect_ok(ibv_req_notify_cq(side.send_cq, 0));
+	for (int i = 0; i < 3; i++) {
+		post_send(&side, IBV_WR_RDMA_WRITE, 1, 0, 0);
+		expect_success(side.send_cq, 1);
+	}
+	assert_true(becomes_readable(side.channel->fd, 0));
+}
+
+static void a_cq_can_go_while_it_holds_an_event_back(void)
+{
+	struct side side, lasting;
+
+	side_open_looped(&lasting, NULL);
+	side_open_looped(&side, &(struct side_options){ .channel = true });
+	expect_ok(moderate(side.send_cq, 0, 4000));
+	expect_ok(ibv_req_notify_cq(side.send_cq, 0));
+	post_send(&side, IBV_WR_RDMA_WRITE, 1, 0, 0);
+	expect_success(side.send_cq, 1);
+	side_close(&side);
+	expect_no_wc(lasting.send_cq);
+	expect_loop_works(&lasting);
+}
+
+static void moderation_has_the_limits_that_are_advertised(void)
+{
+	struct ibv_context *context = open_device();
+	struct ibv_cq *cq = must(ibv_create_cq(context, 1, NULL, NULL, 0));
+	struct ibv_device_attr_ex attr;
+
+	expect_ok(ibv_query_device_ex(context, NULL, &attr));
+	expect_ok(moderate(cq, attr.cq_mod_caps.max_cq_count, attr.cq_mod_caps.max_cq_period));
+	expect_errno(moderate(cq, 1, attr.cq_mod_caps.max_cq_period + 1), EINVAL);
+	expect_errno(ibv_modify_cq(cq, &(struct ibv_modify_cq_attr){ .attr_mask = 2 }), EINVAL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -388,6 +466,10 @@ int main(int argc, char **argv)
 		SOLO(destroying_a_cq_waits_for_its_events_to_be_acknowledged),
 		SOLO(destroying_a_qp_waits_for_its_events_to_be_acknowledged),
 		SOLO(events_that_were_never_read_die_with_their_object),
+		SOLO(moderation_holds_an_event_back_for_its_period),
+		SOLO(moderation_raises_the_event_at_its_count),
+		SOLO(a_cq_can_go_while_it_holds_an_event_back),
+		SOLO(moderation_has_the_limits_that_are_advertised),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

@@ -186,21 +186,41 @@ static void a_datagram_beyond_the_mtu_is_not_sent(void)
 	expect_no_wc(side.recv_cq);
 }
 
-static void a_receive_needs_room_for_the_header(int rank)
+static void expect_oversized_dropped(int rank, const struct side_options *options)
 {
+	uint32_t header = options->type == IBV_QPT_UD ? GRH_SIZE : 0;
 	struct side side;
 
-	side_open_connected(&side, &datagram);
-	fill_bytes(side.buffer, 1024, (uint8_t)rank);
+	side_open_connected(&side, options);
+	fill_pattern(side.buffer + 8192, 4096, 1);
 	if (rank == RESPONDER)
-		post_recv(&side, 1, 0, GRH_SIZE + 99);
+		post_recv(&side, 1, 0, header + 2999);
 	barrier();
 	if (rank == REQUESTER) {
-		send_with_qkey(&side, SIDE_QKEY, 100);
+		for (uint32_t length = 3000; length >= 2999; length--) {
+			post_send(&side, IBV_WR_SEND, 2, 8192, length);
+			expect_success(side.send_cq, 2);
+		}
 		return;
 	}
-	expect_wc(side.recv_cq, 1, IBV_WC_LOC_LEN_ERR);
-	expect_filled(side.buffer + GRH_SIZE + 99, 8, RESPONDER);
+	assert_int_equal(expect_success(side.recv_cq, 1).byte_len, header + 2999);
+	expect_pattern(side.buffer + header, 2999, 1);
+	expect_filled(side.buffer + header + 2999, 8, 0);
+	expect_log("[receive-too-small]");
+	expect_state(side.qp, IBV_QPS_RTS);
+	expect_no_event(side.context);
+}
+
+/* In these two, the parameter is the QP's type. */
+static void an_oversized_message_costs_neither_the_receive_nor_the_qp(int rank)
+{
+	expect_oversized_dropped(rank, &(struct side_options){ .type = scenario_param() });
+}
+
+static void an_oversized_message_takes_nothing_of_an_srq(int rank)
+{
+	expect_oversized_dropped(rank,
+				 &(struct side_options){ .type = scenario_param(), .srq = true });
 }
 
 static void an_address_handle_needs_a_global_route(void)
@@ -301,6 +321,47 @@ static void multicast_membership_is_checked(void)
 	side_close(&side);
 }
 
+/* Small datagrams still fit a ring for which a stream's large bursts wait. */
+static void multicast_behind_a_stream_reaches_each_member_at_most_once(int rank)
+{
+	enum {
+		STREAMED = 1,
+		OTHER = 2,
+		ROUNDS = 4,
+		SIZE = 8 << 20
+	};
+	struct side side, stream;
+
+	side_open_looped(&side, &datagram);
+	aim_at_group(&side);
+	for (uint64_t id = 0; id < 2 * ROUNDS; id++)
+		post_recv(&side, id, 1024, 1024);
+	if (rank != OTHER) {
+		side_open(&stream, &(struct side_options){ .size = SIZE });
+		side_connect(&stream, STREAMED - rank);
+	}
+	expect_ok(ibv_attach_mcast(side.qp, &group, 0));
+	barrier();
+	if (!rank) {
+		peer_stop(STREAMED);
+		post_send(&stream, IBV_WR_RDMA_WRITE, 1, 0, SIZE);
+		for (uint32_t length = 0; length < ROUNDS; length++)
+			send_with_qkey(&side, SIDE_QKEY, length);
+		peer_continue(STREAMED);
+		expect_success(stream.send_cq, 1);
+		send_with_qkey(&side, SIDE_QKEY, ROUNDS);
+	}
+	barrier();
+	/* Only the member that was stopped may have missed some. */
+	for (uint32_t next = 0; next <= ROUNDS; next++) {
+		uint32_t length = next_wc(side.recv_cq).byte_len - GRH_SIZE;
+
+		assert_in_range(length, next, rank == STREAMED ? ROUNDS : next);
+		next = length;
+	}
+	expect_no_wc(side.recv_cq);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -310,11 +371,17 @@ int main(int argc, char **argv)
 		SCENARIO(a_wrong_qkey_is_dropped_and_counted, 2),
 		SCENARIO(datagrams_to_nobody_still_complete, 2),
 		SOLO(a_datagram_beyond_the_mtu_is_not_sent),
-		SCENARIO(a_receive_needs_room_for_the_header, 2),
+		SCENARIO_WITH(an_oversized_message_costs_neither_the_receive_nor_the_qp, 2,
+			      IBV_QPT_UD),
+		SCENARIO_WITH(an_oversized_message_costs_neither_the_receive_nor_the_qp, 2,
+			      IBV_QPT_UC),
+		SCENARIO_WITH(an_oversized_message_takes_nothing_of_an_srq, 2, IBV_QPT_UD),
+		SCENARIO_WITH(an_oversized_message_takes_nothing_of_an_srq, 2, IBV_QPT_UC),
 		SOLO(an_address_handle_needs_a_global_route),
 		SCENARIO(multicast_reaches_each_member_once, 4),
 		SOLO(multicast_reaches_every_member_in_one_process),
 		SOLO(multicast_membership_is_checked),
+		SCENARIO(multicast_behind_a_stream_reaches_each_member_at_most_once, 3),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

@@ -205,6 +205,35 @@ static void queries_write_exactly_the_size_they_are_given(void)
 	expect_filled(answer + 1000, sizeof(answer) - 1000, 0xff);
 }
 
+static void flush_and_atomic_write_are_advertised(void)
+{
+	const uint64_t flush_global = UINT64_C(1) << 38, atomic_write = UINT64_C(1) << 40;
+	struct ibv_device_attr_ex attr;
+
+	expect_ok(ibv_query_device_ex(open_device(), NULL, &attr));
+	assert_int_equal(attr.device_cap_flags_ex,
+			 attr.orig_attr.device_cap_flags | flush_global | atomic_write);
+}
+
+/* The parameter is the width. */
+static void the_ports_speed_is_its_width_times_its_lanes_speed(void)
+{
+	static const char *const narrow[] = { "env", "SOFTVERBS_SET=active_width=2X", NULL };
+	int (*query)(struct ibv_context *, uint32_t, uint64_t *);
+	uint64_t speed = 0;
+
+	if (scenario_param() == 2)
+		peer_restart_under(narrow);
+	query = symbol("ibv_query_port_speed", "IBVERBS_1.16");
+
+	struct ibv_context *context = open_device();
+
+	expect_ok(query(context, 1, &speed));
+	assert_int_equal(speed, 250 * scenario_param());
+	expect_errno(query(context, 2, &speed), EINVAL);
+	expect_errno(query(context, 1, NULL), EINVAL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -214,6 +243,9 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(a_flush_completes_within_its_rights, 2, OTHER_PLACEMENT),
 		SCENARIO_WITH(a_flush_completes_within_its_rights, 2, PAST_THE_END),
 		SOLO(queries_write_exactly_the_size_they_are_given),
+		SOLO(flush_and_atomic_write_are_advertised),
+		SOLO_WITH(the_ports_speed_is_its_width_times_its_lanes_speed, 4),
+		SOLO_WITH(the_ports_speed_is_its_width_times_its_lanes_speed, 2),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

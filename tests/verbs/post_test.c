@@ -254,6 +254,70 @@ static void entering_err_flushes_everything_in_order(void)
 	expect_no_event(side.context);
 }
 
+static void inline_data_is_held_to_max_send_sge_too(void)
+{
+	struct ibv_sge sges[2 * SIDE_MAX_SGE];
+	struct ibv_send_wr *bad = NULL;
+	struct side side;
+
+	side_open_looped(&side, NULL);
+	for (size_t i = 0; i < COUNT_OF(sges); i++)
+		sges[i] = side_sge(&side, i, 1);
+
+	struct ibv_send_wr wr = side_wr(&side, IBV_WR_RDMA_WRITE, 1, sges, 1024);
+
+	wr.send_flags |= IBV_SEND_INLINE;
+	wr.num_sge = (int)qp_query(side.qp).cap.max_send_sge + 1;
+	expect_errno(ibv_post_send(side.qp, &wr, &bad), EINVAL);
+	assert_ptr_equal(bad, &wr);
+	expect_log("[too-many-sges]");
+	wr.num_sge--;
+	post_wr(&side, &wr);
+	expect_success(side.send_cq, 1);
+}
+
+/* The parameter is the opcode. */
+static void an_atomic_takes_the_first_8_bytes_of_its_buffer(void)
+{
+	const uint64_t old = 0x0102030405060708;
+	struct side side;
+
+	side_open_looped(&side, NULL);
+
+	struct ibv_sge sges[] = { side_sge(&side, 0, 4), side_sge(&side, 4, 60) };
+	struct ibv_send_wr wr = side_wr(&side, scenario_param(), 1, sges, 1024);
+
+	fill_bytes(side.buffer, 64, 0xee);
+	store_word(side.buffer + 1024, old);
+	wr.num_sge = 2;
+	post_wr(&side, &wr);
+	assert_int_equal(expect_success(side.send_cq, 1).byte_len, 8);
+	assert_int_equal(load_word(side.buffer), old);
+	expect_filled(side.buffer + 8, 56, 0xee);
+
+	sges[1].length = 3;
+	post_wr(&side, &wr);
+	expect_wc(side.send_cq, 1, IBV_WC_LOC_LEN_ERR);
+	expect_log("[atomic-length]");
+}
+
+/* The parameter is the QP's type. */
+static void the_senders_completion_tells_of_immediate_data(void)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_SEND_WITH_IMM,
+						      IBV_WR_RDMA_WRITE,
+						      IBV_WR_RDMA_WRITE_WITH_IMM };
+	struct side side;
+
+	side_open_looped(&side, &(struct side_options){ .type = scenario_param() });
+	for (size_t i = 0; i < (scenario_param() == IBV_QPT_UD ? 2 : COUNT_OF(opcodes)); i++) {
+		post_recv(&side, 1, 1024, 1024);
+		post_send(&side, opcodes[i], 2, 0, 8);
+		assert_int_equal(expect_success(side.send_cq, 2).wc_flags,
+				 i % 2 ? IBV_WC_WITH_IMM : 0);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -271,6 +335,15 @@ int main(int argc, char **argv)
 		SOLO_WITH(entering_err_flushes_everything_in_order, IBV_QPT_RC),
 		SOLO_WITH(entering_err_flushes_everything_in_order, IBV_QPT_UC),
 		SOLO_WITH(entering_err_flushes_everything_in_order, IBV_QPT_UD),
+		SOLO(inline_data_is_held_to_max_send_sge_too),
+		SOLO_WITH(an_atomic_takes_the_first_8_bytes_of_its_buffer,
+			  IBV_WR_ATOMIC_FETCH_AND_ADD),
+		SOLO_WITH(an_atomic_takes_the_first_8_bytes_of_its_buffer,
+			  IBV_WR_ATOMIC_CMP_AND_SWP),
+		SOLO_WITH(the_senders_completion_tells_of_immediate_data, IBV_QPT_RC),
+		SOLO_WITH(the_senders_completion_tells_of_immediate_data, IBV_QPT_UC),
+		SOLO_WITH(the_senders_completion_tells_of_immediate_data, IBV_QPT_UD),
+		SOLO_WITH(the_senders_completion_tells_of_immediate_data, IBV_QPT_XRC_SEND),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

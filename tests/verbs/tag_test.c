@@ -443,6 +443,41 @@ static void the_list_has_a_limit_and_only_a_matching_srq_has_one(void)
 	expect_errno(post_operation(&matcher, &wr), ENOMEM);
 }
 
+static void a_count_without_the_sync_flag_is_ignored(int rank)
+{
+	struct ibv_ops_wr sync = { .wr_id = OPERATION_ID,
+				   .opcode = IBV_WR_TAG_SYNC,
+				   .flags = IBV_OPS_SIGNALED,
+				   .tm.unexpected_cnt = 1 };
+	const uint64_t tag = 7;
+	struct matcher matcher;
+
+	set_up(&matcher, rank);
+	if (rank == REQUESTER) {
+		for (int i = 0; i < 2; i++)
+			send_each(&matcher.side, &tag, 1);
+		return;
+	}
+	post_recv(&matcher.side, 1, 4096, 64);
+	barrier();
+	expect_tagged(&matcher, 1, IBV_WC_TM_RECV, 0);
+	expect_ok(post_operation(&matcher, &sync));
+	expect_tagged(&matcher, OPERATION_ID, IBV_WC_TM_SYNC, IBV_WC_TM_SYNC_REQ);
+	sync.flags |= IBV_OPS_TM_SYNC;
+	expect_ok(post_operation(&matcher, &sync));
+	expect_tagged(&matcher, OPERATION_ID, IBV_WC_TM_SYNC, 0);
+
+	struct ibv_sge sge = side_sge(&matcher.side, 0, 8);
+	struct ibv_ops_wr add = addition(3, tag, EXACT, &sge);
+
+	add.flags = IBV_OPS_SIGNALED;
+	add.tm.unexpected_cnt = 99;
+	expect_ok(post_operation(&matcher, &add));
+	expect_tagged(&matcher, OPERATION_ID, IBV_WC_TM_ADD, 0);
+	barrier();
+	expect_match(&matcher, 3, tag);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -458,6 +493,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_rendezvous_too_large_for_its_buffer_is_left_to_software, 2),
 		SCENARIO(a_rendezvous_that_cannot_be_read_ends_in_error, 2),
 		SOLO(the_list_has_a_limit_and_only_a_matching_srq_has_one),
+		SCENARIO(a_count_without_the_sync_flag_is_ignored, 2),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

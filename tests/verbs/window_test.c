@@ -432,6 +432,28 @@ static void a_pending_bind_survives_the_loss_of_its_objects(void)
 #define FOR_BOTH_TYPES(function) \
 	SCENARIO_WITH(function, 2, IBV_MW_TYPE_1), SCENARIO_WITH(function, 2, IBV_MW_TYPE_2)
 
+/* The parameter is the QPs' type. */
+static void only_the_qp_that_bound_a_window_invalidates_it_locally(void)
+{
+	struct side_options options = bindable;
+	struct side side;
+
+	options.type = scenario_param();
+	side_open_looped(&side, &options);
+
+	struct ibv_mw *mw = must(ibv_alloc_mw(side.pd, IBV_MW_TYPE_2));
+	uint32_t rkey = bind_window(&side, mw, window_at(&side, 0, IBV_ACCESS_REMOTE_WRITE));
+	struct side other = side_sibling(&side);
+	struct ibv_qp_attr attr = side_attr(&side);
+
+	qp_advance(other.qp, &attr, IBV_QPS_RTS);
+	post_invalidate(&other, rkey);
+	expect_wc(side.send_cq, 8, IBV_WC_MW_BIND_ERR);
+	expect_log("is bound to qp %#x", side.qp->qp_num);
+	expect_errno(ibv_dereg_mr(side.mr), EBUSY);
+	invalidate(&side, rkey);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -451,6 +473,9 @@ int main(int argc, char **argv)
 		SOLO(a_bind_behind_a_retried_send_happens_once),
 		SOLO_WITH(a_pending_bind_survives_the_loss_of_its_objects, IBV_MW_TYPE_1),
 		SOLO_WITH(a_pending_bind_survives_the_loss_of_its_objects, IBV_MW_TYPE_2),
+		SOLO_WITH(only_the_qp_that_bound_a_window_invalidates_it_locally, IBV_QPT_RC),
+		SOLO_WITH(only_the_qp_that_bound_a_window_invalidates_it_locally, IBV_QPT_UC),
+		SOLO_WITH(only_the_qp_that_bound_a_window_invalidates_it_locally, IBV_QPT_XRC_SEND),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

@@ -2,12 +2,15 @@
 
 #include <string.h>
 
+#include "explain/journal.h"
+
 void sv_device_init(struct sv_device *device, const struct sv_config *config)
 {
 	memset(device, 0, sizeof(*device));
 	device->config = *config;
 	device->log.level = config->log_level;
 	device->log.file = device->config.log_file;
+	sv_journal_attach(&device->log);
 	sv_list_init(&device->ready);
 	sv_list_init(&device->acking);
 	sv_list_init(&device->files);

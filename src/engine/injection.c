@@ -172,7 +172,7 @@ void sv_injection_catch_up(struct sv_engine *engine)
 		if (now < fault->start) {
 			next = SV_MIN(next, fault->start - now);
 		} else if (!fault->strikes && strike_event(engine, fault)) {
-			fault->strikes++;
+			sv_faults_count_strike(faults, fault);
 			fault->start = now;
 		}
 		if (rule->kind != SV_FAULT_PORT_DOWN || !fault->strikes ||
@@ -198,5 +198,6 @@ static void on_timer(struct sv_timer *timer)
 void sv_injection_init(struct sv_engine *engine)
 {
 	sv_timer_init(&engine->injection.next_event, on_timer);
+	engine->tap.faults.log = &engine->device.log;
 	engine->device.watch_completion = watch_completion;
 }

@@ -1,5 +1,6 @@
 #include "explain/log.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/quiet_write.h"
+#include "explain/journal.h"
 
 enum {
 	LINE_SIZE = 1024,
@@ -15,23 +17,31 @@ enum {
 };
 
 /* The file is opened for each line, so the program can never close or reuse our descriptor. */
-static void write_line(const struct sv_log *log, const char *line, size_t size)
+static int open_file(const struct sv_log *log)
 {
-	int fd = -1;
+	if (!log->file || !log->file[0])
+		return -1;
+	return (int)syscall(SYS_openat, AT_FDCWD, log->file,
+			    O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+}
 
-	if (log->file && log->file[0])
-		fd = (int)syscall(SYS_openat, AT_FDCWD, log->file,
-				  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
-	sv_quiet_write(fd >= 0 ? fd : STDERR_FILENO, line, size);
-	sv_fd_close(&fd);
+/* Seconds since 1970, as in a capture. A calendar date would take a lock of the program's. */
+static size_t stamp(char line[LINE_SIZE])
+{
+	uint64_t now = sv_clock_read(CLOCK_REALTIME);
+
+	return (size_t)snprintf(line, LINE_SIZE, "%" PRIu64 ".%06" PRIu64 " pid %d ",
+				now / SV_SECOND, now % SV_SECOND / SV_MICROSECOND, getpid());
 }
 
 static void emit(const struct sv_log *log, const char *text)
 {
-	char line[LINE_SIZE + 16] = "softverbs: ";
-	size_t size = strlen(line);
+	char line[LINE_SIZE + 16];
 	int saved = errno;
+	int fd = open_file(log);
+	size_t size = fd >= 0 ? stamp(line) : 0;
 
+	size += (size_t)snprintf(line + size, sizeof(line) - size, "softverbs: ");
 	for (; *text && size < LINE_SIZE; text++) {
 		unsigned char byte = (unsigned char)*text;
 
@@ -41,7 +51,8 @@ static void emit(const struct sv_log *log, const char *text)
 			line[size++] = *text;
 	}
 	line[size++] = '\n';
-	write_line(log, line, size);
+	sv_quiet_write(fd >= 0 ? fd : STDERR_FILENO, line, size);
+	sv_fd_close(&fd);
 	errno = saved;
 }
 
@@ -91,11 +102,16 @@ __attribute__((format(printf, 5, 0))) static int explain(struct sv_log *log,
 {
 	const struct sv_cause_info *info = sv_cause_info(cause);
 	char text[LINE_SIZE / 2];
-	uint32_t lines;
+	uint32_t lines = sv_log_wants(log, level) ? count_line(log, cause) : UINT32_MAX;
 
-	if (!sv_log_wants(log, level) || (lines = count_line(log, cause)) > RATION_LINES)
+	if (lines > RATION_LINES && !log->journal)
 		return info->error;
 	(void)vsnprintf(text, sizeof(text), format, arguments);
+	sv_journal_note(log, level <= SV_LOG_WARN ? SV_ENTRY_EXPLANATION : SV_ENTRY_REFUSAL,
+			info->name, NULL, "%s%s%s", subject ? subject : "", subject ? ": " : "",
+			text);
+	if (lines > RATION_LINES)
+		return info->error;
 	sv_log(log, level, "%s%s%s%s%s [%s]%s", subject ? subject : "", subject ? ": " : "", text,
 	       info->fix[0] ? "; " : "", info->fix, info->name,
 	       lines == RATION_LINES ? " (more like this are held back; --log info shows all)"

@@ -21,8 +21,9 @@ enum sv_log_level {
 /* Guarded by the engine's lock, except that sv_log() needs none. */
 struct sv_log {
 	enum sv_log_level level;
-	const char *file; /* NULL or empty for stderr. */
-	const char *verb; /* The call in progress: the subject of its refusals. */
+	const char *file;	    /* NULL or empty for stderr. */
+	struct sv_journal *journal; /* NULL but under `softverbs test`. */
+	const char *verb;	    /* The call in progress: the subject of its refusals. */
 	struct sv_log_ration {
 		uint32_t period;
 		uint32_t lines;
@@ -34,13 +35,16 @@ static inline bool sv_log_wants(const struct sv_log *log, enum sv_log_level leve
 	return log->level >= level;
 }
 
-/* Writes "softverbs: TEXT". Control characters are escaped, and errno is kept. */
+/*
+ * Writes "softverbs: TEXT", in a file after the time and the pid. Control characters are escaped,
+ * and errno is kept.
+ */
 SV_PRINTF(3)
 void sv_log(const struct sv_log *log, enum sv_log_level level, const char *format, ...);
 
 /*
  * Writes "softverbs: TEXT; FIX [cause-name]" and returns the cause's errno. At the default level
- * each cause gets only a few lines in ten seconds.
+ * each cause gets only a few lines in ten seconds. The journal hears of it at any level.
  */
 SV_PRINTF(4)
 int sv_explain(struct sv_log *log, enum sv_log_level level, enum sv_cause cause, const char *format,

@@ -1,5 +1,6 @@
 #include "tap/faults.h"
 
+#include "explain/journal.h"
 #include "packet/packet.h"
 
 /* What a rule is asked about. */
@@ -69,6 +70,13 @@ static bool is_in_force(const struct sv_fault *fault, uint64_t now)
 	       (sv_fault_holds_packets(rule->kind) || now - fault->start < rule->duration);
 }
 
+void sv_faults_count_strike(const struct sv_faults *faults, struct sv_fault *fault)
+{
+	fault->strikes++;
+	if (faults->log)
+		sv_journal_note(faults->log, SV_ENTRY_STRIKE, fault->rule.text, NULL, "strikes");
+}
+
 static struct sv_fault *strike(struct sv_faults *faults, const struct candidate *candidate,
 			       uint64_t now)
 {
@@ -82,7 +90,7 @@ static struct sv_fault *strike(struct sv_faults *faults, const struct candidate 
 			first = fault;
 	}
 	if (first)
-		first->strikes++;
+		sv_faults_count_strike(faults, first);
 	return first;
 }
 

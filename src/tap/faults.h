@@ -17,6 +17,7 @@ struct sv_fault {
 };
 
 struct sv_faults {
+	const struct sv_log *log; /* Its journal hears of strikes. May be NULL. */
 	uint64_t seed;
 	unsigned int kinds; /* Bit N is set if there is a rule of enum sv_fault_kind N. */
 	unsigned int count;
@@ -38,6 +39,8 @@ bool sv_faults_add(struct sv_faults *faults, const char *text, uint64_t now,
 		   struct sv_rule_error *error);
 
 bool sv_rule_selects_qp(const struct sv_rule *rule, uint32_t number, uint32_t ordinal);
+
+void sv_faults_count_strike(const struct sv_faults *faults, struct sv_fault *fault);
 
 /* Each counts a candidate for every rule that selects it, and returns the first that strikes. */
 struct sv_fault *sv_faults_strike_packet(struct sv_faults *faults, struct sv_tally *tally,

@@ -1,5 +1,6 @@
 #include "link/udp_send.h"
 
+#include <assert.h>
 #include <netinet/udp.h>
 
 #include "base/copy.h"
@@ -94,6 +95,7 @@ static int transmit_singly(struct sv_udp_sender *sender, struct sv_udp_train *tr
 	struct sv_udp_train singles[SV_UDP_MAX_TRAINS];
 	unsigned int count = SV_MIN(train->packets, SV_UDP_MAX_TRAINS);
 
+	assert(count > 0);
 	for (unsigned int i = 0; i < count; i++) {
 		uint32_t before = i * train->packet_size;
 

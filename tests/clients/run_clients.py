@@ -4,6 +4,8 @@
 Each row has a network namespace of its own, and its server and client separate `run` commands.
 A row passes if both succeed, the client prints what proves the transfer, and the device has
 nothing to complain of.
+
+ucx_perftest gets a terminal, /dev/ptmx, as its input: without one, Debian 13's expects mpirun.
 """
 
 import argparse

@@ -170,7 +170,7 @@ static bool check_log_file(const char *path)
 	return true;
 }
 
-static bool check_port(const struct sv_config *config, const struct sv_log *log)
+static bool check_port(const struct sv_config *config, const struct sv_log *log, bool *on_loopback)
 {
 	struct sv_port port = { 0 };
 	struct sv_reason reason;
@@ -183,6 +183,25 @@ static bool check_port(const struct sv_config *config, const struct sv_log *log)
 	else if (!port.gids[0].valid)
 		sv_log(log, SV_LOG_WARN, "%s has no IP address, so the port has no GID yet",
 		       port.netdev);
+	*on_loopback = strcmp(port.netdev, "lo") == 0;
+	return true;
+}
+
+static bool check_ports(const struct sv_config *first, const struct sv_log *log)
+{
+	bool on_loopback[SV_MAX_DEVICES] = { false };
+	struct sv_config config;
+
+	for (unsigned int index = 0; index < first->device_count; index++) {
+		sv_config_for_device(&config, first, index);
+		if (!check_port(&config, log, &on_loopback[index]))
+			return false;
+		if (!on_loopback[0] && config.has_addr && sv_device_of_loopback(&config.addr))
+			sv_log(log, SV_LOG_WARN,
+			       "%s has only a loopback address, and reaches no other host; "
+			       "--device gives each device a netdev= or an addr=",
+			       config.name);
+	}
 	return true;
 }
 
@@ -207,7 +226,7 @@ static bool load_settings(struct sv_config *config, const struct given given[SV_
 
 	const struct sv_log log = { .level = config->log_level, .file = config->log_file };
 
-	if (!check_log_file(config->log_file) || !check_port(config, &log))
+	if (!check_log_file(config->log_file) || !check_ports(config, &log))
 		return false;
 	report_replaced(given, &log);
 	sv_like_report(&like, config, &log);

@@ -38,6 +38,9 @@ static const struct sv_choice link_layers[] = {
 	{ "Ethernet", IBV_LINK_LAYER_ETHERNET }, { "InfiniBand", IBV_LINK_LAYER_INFINIBAND },
 	{ "IB", IBV_LINK_LAYER_INFINIBAND }, { 0 },
 };
+static const struct sv_choice gid_layouts[] = {
+	{ "plain", SV_GID_LAYOUT_PLAIN }, { "mlx5", SV_GID_LAYOUT_MLX5 }, { 0 },
+};
 static const struct sv_choice widths[] = {
 	{ "1X", 1 }, { "2X", 16 }, { "4X", 2 }, { "8X", 4 }, { "12X", 8 }, { 0 },
 };
@@ -122,6 +125,7 @@ const struct sv_attribute sv_attributes[] = {
 	{ PORT(max_msg_sz, LIMIT), .hexadecimal = true },
 	{ PORT(pkey_tbl_len, LIMIT), .minimum = 1 },
 	{ PORT(gid_tbl_len, LIMIT), .minimum = 1 },
+	{ AT("gid_layout", gid_layout, ID), .choices = gid_layouts },
 	{ PORT(active_width, ID), .choices = widths },
 	{ PORT(active_speed, LIMIT), .choices = speeds, .maximum = 128 },
 	{ 0 },

@@ -17,6 +17,7 @@
 #define SV_MAX_TM_SGE 4
 #define SV_MAX_RENDEZVOUS_HEADER 64
 #define SV_MAX_GIDS 32
+#define SV_MAX_DEVICES 16
 
 /* Bits of enum ibv_odp_transport_cap_bits that older headers lack. */
 #define SV_ODP_SUPPORT_FLUSH (1 << 6)
@@ -25,13 +26,31 @@
 /* The kernel's IB_UVERBS_DEVICE_FLUSH_GLOBAL and IB_UVERBS_DEVICE_ATOMIC_WRITE. */
 #define SV_EXTENDED_CAPS (UINT64_C(1) << 38 | UINT64_C(1) << 40)
 
+enum sv_gid_layout {
+	SV_GID_LAYOUT_PLAIN, /* Each address once, IPv4 first. */
+	SV_GID_LAYOUT_MLX5,  /* Each as RoCE v1 and then v2, a link-local one first. */
+};
+
+/* What tells a device from the others of its process. The fields are those of struct sv_config. */
+struct sv_identity {
+	char name[IBV_SYSFS_NAME_MAX];
+	char netdev[IF_NAMESIZE];
+	bool has_addr;
+	union ibv_gid addr;
+};
+
+/* The settings of one device. */
 struct sv_config {
 	char name[IBV_SYSFS_NAME_MAX];
+	unsigned int index;
+	unsigned int device_count;
+	unsigned int described_count;		       /* The items of --device. */
+	struct sv_identity identities[SV_MAX_DEVICES]; /* Of all the devices, by index. */
 
 	enum sv_log_level log_level;
 	char log_file[PATH_MAX]; /* Absolute, or empty for stderr. */
 
-	bool network; /* One of the next three was given, so the UDP link is on. */
+	bool network; /* Some device was given one of the next three, so all speak UDP. */
 	char netdev[IF_NAMESIZE];
 	bool has_addr;
 	bool no_shm;
@@ -52,6 +71,7 @@ struct sv_config {
 	uint32_t max_inline_data;
 	uint32_t num_comp_vectors;
 	char board_id[64];
+	enum sv_gid_layout gid_layout;
 };
 
 /* Fills in why a setting is wrong, and returns false. */
@@ -60,7 +80,20 @@ struct sv_config {
 /* The settings of a plain `softverbs run`. */
 void sv_config_defaults(struct sv_config *config);
 
-/* The defaults overridden by the environment. False if a variable is wrong, with the reason. */
+/*
+ * The first device's settings: the defaults overridden by the environment. False, with the reason,
+ * if a variable is wrong for any device.
+ */
 bool sv_config_from_environment(struct sv_config *config, struct sv_reason *reason);
+
+/* The settings of device `index`, below `device_count`, from those of `any`, which may be `config`.
+ */
+void sv_config_for_device(struct sv_config *config, const struct sv_config *any,
+			  unsigned int index);
+
+/* The address of a device that was given no place: 127.0.0.1, and then 127.115.118.INDEX. */
+union ibv_gid sv_loopback_of_device(unsigned int index);
+/* The reverse: the index in a further device's loopback address, and 0 for any other GID. */
+unsigned int sv_device_of_loopback(const union ibv_gid *gid);
 
 #endif

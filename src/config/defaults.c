@@ -102,6 +102,7 @@ void sv_config_defaults(struct sv_config *config)
 {
 	memset(config, 0, sizeof(*config));
 	strcpy(config->name, "soft0");
+	config->device_count = 1;
 	strcpy(config->board_id, "softverbs");
 	config->log_level = SV_LOG_WARN;
 	config->device = device;

@@ -1,14 +1,13 @@
 #include "config/option.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "config/attribute.h"
+#include "config/devices.h"
 #include "config/devinfo.h"
 #include "config/number.h"
-#include "packet/route.h"
 
 static int find_word(const char *value, const char *const *words)
 {
@@ -47,59 +46,9 @@ bool sv_absolute_path(char absolute[PATH_MAX], const char *path, struct sv_reaso
 	return true;
 }
 
-static bool apply_netdev(struct sv_config *config, const char *value, struct sv_reason *reason)
-{
-	if (strlen(value) >= sizeof(config->netdev))
-		return sv_misconfigured(
-			reason, "there is no interface '%.40s': names have at most %d bytes", value,
-			IF_NAMESIZE - 1);
-	memcpy(config->netdev, value, strlen(value) + 1);
-	return true;
-}
-
-static bool is_unspecified(const union ibv_gid *gid)
-{
-	static const union ibv_gid zero;
-
-	return sv_gid_equal(gid, &zero) ||
-	       (sv_gid_is_ipv4(gid) && memcmp(&gid->raw[12], zero.raw, 4) == 0);
-}
-
-static bool apply_addr(struct sv_config *config, const char *value, struct sv_reason *reason)
-{
-	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
-
-	if (inet_pton(AF_INET, value, &gid.raw[12]) != 1 &&
-	    inet_pton(AF_INET6, value, gid.raw) != 1)
-		return sv_misconfigured(reason, "'%.60s' is not an IPv4 or IPv6 address", value);
-	if (is_unspecified(&gid) || sv_gid_is_multicast(&gid))
-		return sv_misconfigured(
-			reason, "%s is not the address of one host; `ip address` lists this host's",
-			value);
-	config->addr = gid;
-	config->has_addr = true;
-	return true;
-}
-
 static bool apply_no_shm(struct sv_config *config, const char *value, struct sv_reason *reason)
 {
 	return read_switch(&config->no_shm, value, reason);
-}
-
-/* The name becomes a directory of the sysfs view, and an item of lists such as UCX_NET_DEVICES. */
-static bool apply_name(struct sv_config *config, const char *value, struct sv_reason *reason)
-{
-	size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz"
-				      "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
-
-	if (value[length] || length >= sizeof(config->name) || value[0] == '.')
-		return sv_misconfigured(
-			reason,
-			"'%.70s' is not a device name: use up to %zu letters, digits, '_', '-' "
-			"and, after the first, '.'",
-			value, sizeof(config->name) - 1);
-	memcpy(config->name, value, length + 1);
-	return true;
 }
 
 static bool apply_like(struct sv_config *config, const char *value, struct sv_reason *reason)
@@ -166,13 +115,17 @@ static bool apply_seed(struct sv_config *config, const char *value, struct sv_re
 /* clang-format off */
 const struct sv_option sv_options[SV_OPTION_COUNT] = {
 	[SV_OPTION_NETDEV] = { "netdev", "SOFTVERBS_NETDEV", SV_FORM_VALUE, "IF",
-		"also speak RoCEv2 (UDP port 4791) on this interface", apply_netdev },
+		"also speak RoCEv2 (UDP port 4791) on this interface", sv_devices_apply_netdev },
 	[SV_OPTION_ADDR] = { "addr", "SOFTVERBS_ADDR", SV_FORM_VALUE, "IP",
-		"the same, on one address only", apply_addr },
+		"the same, on one address only", sv_devices_apply_addr },
 	[SV_OPTION_NO_SHM] = { "no-shm", "SOFTVERBS_NO_SHM", SV_FORM_SWITCH, NULL,
 		"reach this host's processes over UDP too", apply_no_shm },
 	[SV_OPTION_NAME] = { "name", "SOFTVERBS_NAME", SV_FORM_VALUE, "NAME",
-		"the device's name (default: soft0)", apply_name },
+		"the device's name (default: soft0)", sv_devices_apply_name },
+	[SV_OPTION_DEVICE] = { "device", "SOFTVERBS_DEVICE", SV_FORM_LIST, "SPEC",
+		"one device, as name=NAME,netdev=IF,addr=IP; repeatable", sv_devices_apply_list },
+	[SV_OPTION_DEVICES] = { "devices", "SOFTVERBS_DEVICES", SV_FORM_VALUE, "N",
+		"have N devices, soft0 and on, up to 16", sv_devices_apply_count },
 	[SV_OPTION_LIKE] = { "like", "SOFTVERBS_LIKE", SV_FORM_PATH, "FILE",
 		"take limits and ids from saved `ibv_devinfo -v` output", apply_like },
 	[SV_OPTION_SET] = { "set", "SOFTVERBS_SET", SV_FORM_LIST, "KEY=VALUE",
@@ -222,7 +175,8 @@ bool sv_config_from_environment(struct sv_config *config, struct sv_reason *reas
 	for (enum sv_option_id id = 0; id < SV_OPTION_COUNT; id++)
 		if (!apply_variable(config, id, reason))
 			return false;
-	config->network = config->netdev[0] || config->has_addr || config->no_shm;
+	if (!sv_devices_settle(config, reason))
+		return false;
 	if (config->network && config->port.link_layer == IBV_LINK_LAYER_INFINIBAND)
 		return sv_misconfigured(reason,
 					"link_layer=InfiniBand works through shared memory only: "

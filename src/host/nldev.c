@@ -5,8 +5,9 @@
 #include <rdma/rdma_netlink.h>
 #include <string.h>
 
+#define EVERY_DEVICE UINT32_MAX
+
 enum {
-	DEVICE_INDEX = 0,
 	PORT_INDEX = 1,
 	PHYSICAL_DISABLED = 3
 };
@@ -83,58 +84,83 @@ static void describe_port(struct sv_nldev_reply *reply, const struct sv_config *
 	PUT_TEXT(reply, NDEV_NAME, port->netdev);
 }
 
-/* Whether the request is whole, and names no device or port but ours. */
-static bool is_for_us(const struct nlmsghdr *request)
+/* False if the request is not whole, or names another port. `device` stays if it names none. */
+static bool read_request(const struct nlmsghdr *request, uint32_t *device)
 {
 	const uint8_t *bytes = (const uint8_t *)request;
 	struct nlattr attribute;
 
 	for (size_t at = NLMSG_HDRLEN; at + NLA_HDRLEN <= request->nlmsg_len;
 	     at += NLA_ALIGN(attribute.nla_len)) {
-		uint32_t value = UINT32_MAX;
+		uint32_t value = SV_MAX_DEVICES;
 
 		memcpy(&attribute, bytes + at, sizeof(attribute));
 		if (attribute.nla_len < NLA_HDRLEN || at + attribute.nla_len > request->nlmsg_len)
 			return false;
 		if (attribute.nla_len == NLA_HDRLEN + sizeof(value))
 			memcpy(&value, bytes + at + NLA_HDRLEN, sizeof(value));
-		if ((attribute.nla_type == RDMA_NLDEV_ATTR_DEV_INDEX && value != DEVICE_INDEX) ||
-		    (attribute.nla_type == RDMA_NLDEV_ATTR_PORT_INDEX && value != PORT_INDEX))
+		if (attribute.nla_type == RDMA_NLDEV_ATTR_DEV_INDEX)
+			*device = value;
+		if (attribute.nla_type == RDMA_NLDEV_ATTR_PORT_INDEX && value != PORT_INDEX)
 			return false;
 	}
 	return true;
 }
 
-static int describe(const struct nlmsghdr *request, const struct sv_config *config,
-		    const struct sv_port *port, struct sv_nldev_reply *reply)
+static bool asks(const struct nlmsghdr *request, int command)
 {
-	bool of_device = request->nlmsg_type == RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET);
+	return request->nlmsg_type == RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, command);
+}
 
-	if (!of_device &&
-	    request->nlmsg_type != RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_PORT_GET))
-		return EOPNOTSUPP;
-	if (!is_for_us(request))
-		return EINVAL;
+static int describe(const struct nlmsghdr *request, const struct sv_config *config,
+		    struct sv_nldev_reply *reply)
+{
+	struct sv_port port = { 0 };
+	struct sv_reason reason;
+
+	if (!sv_port_read(&port, config, &reason))
+		return ENODEV;
 
 	size_t start = begin(reply);
 
-	PUT(reply, DEV_INDEX, uint32_t, DEVICE_INDEX);
+	PUT(reply, DEV_INDEX, uint32_t, config->index);
 	PUT_TEXT(reply, DEV_NAME, config->name);
 	PUT(reply, PORT_INDEX, uint32_t, PORT_INDEX); /* Of a device, this is its last port. */
-	if (of_device)
-		describe_device(reply, config, port);
+	if (asks(request, RDMA_NLDEV_CMD_GET))
+		describe_device(reply, config, &port);
 	else
-		describe_port(reply, config, port);
+		describe_port(reply, config, &port);
 	end(reply, start, request, request->nlmsg_type);
 	return 0;
 }
 
-void sv_nldev_answer(const struct nlmsghdr *request, const struct sv_config *config,
-		     const struct sv_port *port, struct sv_nldev_reply *reply)
+static int describe_those_asked_for(const struct nlmsghdr *request, struct sv_config *config,
+				    struct sv_nldev_reply *reply)
+{
+	uint32_t wanted = EVERY_DEVICE;
+	int error = 0;
+
+	if (!asks(request, RDMA_NLDEV_CMD_GET) && !asks(request, RDMA_NLDEV_CMD_PORT_GET))
+		return EOPNOTSUPP;
+	if (!read_request(request, &wanted) ||
+	    (wanted != EVERY_DEVICE && wanted >= config->device_count))
+		return EINVAL;
+	for (unsigned int index = 0; index < config->device_count && !error; index++) {
+		if (wanted != EVERY_DEVICE && wanted != index)
+			continue;
+		sv_config_for_device(config, config, index);
+		error = describe(request, config, reply);
+	}
+	return error;
+}
+
+void sv_nldev_answer(const struct nlmsghdr *request, struct sv_config *config,
+		     struct sv_nldev_reply *reply)
 {
 	*reply = (struct sv_nldev_reply){ 0 };
 
-	const struct nlmsgerr verdict = { -describe(request, config, port, reply), *request };
+	const struct nlmsgerr verdict = { -describe_those_asked_for(request, config, reply),
+					  *request };
 	bool ends_a_dump = !verdict.error && (request->nlmsg_flags & NLM_F_DUMP);
 
 	if (!ends_a_dump && !verdict.error && !(request->nlmsg_flags & NLM_F_ACK))

@@ -6,14 +6,17 @@
 
 #include "host/port.h"
 
-/* One datagram of messages. The longest has a name, a version and a dozen numbers. */
+/* One datagram of messages. A device's longest has a name, a version and a dozen numbers. */
 struct sv_nldev_reply {
-	_Alignas(struct nlmsghdr) uint8_t bytes[1024];
+	_Alignas(struct nlmsghdr) uint8_t bytes[(SV_MAX_DEVICES + 1) * 256];
 	size_t size;
 };
 
-/* `request` holds as many bytes as its header says. Other requests get EOPNOTSUPP. */
-void sv_nldev_answer(const struct nlmsghdr *request, const struct sv_config *config,
-		     const struct sv_port *port, struct sv_nldev_reply *reply);
+/*
+ * `request` holds as many bytes as its header says. Other requests get EOPNOTSUPP. `config` is any
+ * device's, before and after.
+ */
+void sv_nldev_answer(const struct nlmsghdr *request, struct sv_config *config,
+		     struct sv_nldev_reply *reply);
 
 #endif

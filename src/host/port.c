@@ -115,21 +115,43 @@ static void add_all(struct addresses *addresses, const struct ifaddrs *list, con
 				add(addresses, &gid);
 }
 
-static void update_table(struct sv_port *port, const struct addresses *addresses, int length)
+static void enter(struct sv_port *port, int length, const union ibv_gid *gid, bool roce_v1)
 {
-	int usable = SV_MIN(length, SV_MAX_GIDS - 1);
-	int vacant = 0;
+	struct sv_gid_entry *vacant = NULL;
 
+	for (int i = SV_MIN(length, SV_MAX_GIDS - 1) - 1; i >= 0; i--) {
+		struct sv_gid_entry *entry = &port->gids[i];
+
+		if (!entry->valid)
+			vacant = entry;
+		else if (entry->roce_v1 == roce_v1 && sv_gid_equal(&entry->gid, gid))
+			return;
+	}
+	if (vacant)
+		*vacant = (struct sv_gid_entry){ .gid = *gid, .valid = true, .roce_v1 = roce_v1 };
+}
+
+static bool has_mlx5_layout(const struct sv_config *config)
+{
+	return config->gid_layout == SV_GID_LAYOUT_MLX5 &&
+	       config->port.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+static void update_table(struct sv_port *port, const struct addresses *addresses,
+			 const struct sv_config *config)
+{
+	int length = config->port.gid_tbl_len;
+	bool pairs = has_mlx5_layout(config) && length > 1;
+
+	if (pairs)
+		length = SV_MIN(length, SV_MAX_GIDS - 1) & ~1;
 	for (int i = 0; i < SV_MAX_GIDS; i++)
 		if (!contains(addresses, &port->gids[i].gid))
 			memset(&port->gids[i], 0, sizeof(port->gids[i]));
 	for (int i = 0; i < addresses->count; i++) {
-		while (port->gids[vacant].valid)
-			vacant++;
-		if (vacant < usable && sv_port_find_gid(port, &addresses->gids[i]) < 0) {
-			port->gids[vacant].gid = addresses->gids[i];
-			port->gids[vacant].valid = true;
-		}
+		if (pairs)
+			enter(port, length, &addresses->gids[i], true);
+		enter(port, length, &addresses->gids[i], false);
 	}
 }
 
@@ -173,10 +195,11 @@ static enum ibv_mtu largest_mtu_within(int bytes)
 	return mtu;
 }
 
-/* The modified EUI-64 that RoCE devices make of their MAC address. */
-static __be64 guid_of_mac(const uint8_t mac[6])
+/* The modified EUI-64 that RoCE devices make of their MAC address, which VLANs have in common. */
+static __be64 guid_of_mac(const uint8_t mac[6], unsigned int device)
 {
-	const uint8_t bytes[] = { mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5] };
+	const uint8_t bytes[] = { mac[0] ^ 2,	 mac[1], mac[2], 0xff,
+				  0xfe - device, mac[3], mac[4], mac[5] };
 	__be64 guid;
 
 	memcpy(&guid, bytes, sizeof(guid));
@@ -189,7 +212,7 @@ static __be64 guid_of_address(const union ibv_gid *gid)
 }
 
 /* These requests work on a socket of any family. */
-static bool query_netdev(struct sv_port *port, int fd, bool take_guid)
+static bool query_netdev(struct sv_port *port, int fd, const struct sv_config *config)
 {
 	struct ifreq request = { 0 };
 
@@ -201,9 +224,10 @@ static bool query_netdev(struct sv_port *port, int fd, bool take_guid)
 		       (request.ifr_flags & IFF_RUNNING);
 	if (ioctl(fd, SIOCGIFMTU, &request) == 0)
 		port->active_mtu = SV_MIN(port->active_mtu, largest_mtu_within(request.ifr_mtu));
-	if (take_guid && ioctl(fd, SIOCGIFHWADDR, &request) == 0 &&
+	if (!port->guid && !config->has_addr && ioctl(fd, SIOCGIFHWADDR, &request) == 0 &&
 	    request.ifr_hwaddr.sa_family == ARPHRD_ETHER)
-		port->guid = guid_of_mac((const uint8_t *)request.ifr_hwaddr.sa_data);
+		port->guid =
+			guid_of_mac((const uint8_t *)request.ifr_hwaddr.sa_data, config->index);
 	return true;
 }
 
@@ -215,26 +239,55 @@ static bool read_netdev(struct sv_port *port, const struct sv_config *config,
 	if (fd < 0)
 		return sv_because(reason, SV_CAUSE_SYSTEM, "cannot query %s: %m", port->netdev);
 
-	bool found = query_netdev(port, fd, !port->guid && !config->has_addr);
+	bool found = query_netdev(port, fd, config);
 
 	sv_fd_close(&fd);
 	return found || refuse_netdev(port->netdev, list, reason);
 }
 
-/* Every port has a link-local GID. libfabric offers no connections on a port with only lo's. */
-static void add_default_gid(struct addresses *addresses, __be64 guid)
+/* The first link-local address, or else the one that RoCE devices make of their GUID. */
+static union ibv_gid default_gid(const struct addresses *addresses, __be64 guid)
 {
 	union ibv_gid gid = { .raw = { 0xfe, 0x80 } };
 
+	for (int i = 0; i < addresses->count; i++)
+		if (rank_of(&addresses->gids[i]) == RANK_LINK_LOCAL)
+			return addresses->gids[i];
 	gid.global.interface_id = guid;
-	if (rank_of(&addresses->gids[addresses->count - 1]) != RANK_LINK_LOCAL)
-		add(addresses, &gid);
+	return gid;
+}
+
+static bool is_of_another_device(const struct sv_config *config, const union ibv_gid *gid)
+{
+	for (unsigned int i = 0; i < config->device_count; i++)
+		if (i != config->index && config->identities[i].has_addr &&
+		    sv_gid_equal(&config->identities[i].addr, gid))
+			return true;
+	return false;
+}
+
+static void arrange(struct sv_port *port, const struct sv_config *config,
+		    const struct addresses *found)
+{
+	const union ibv_gid link_local = default_gid(found, port->guid);
+	struct addresses table = { 0 };
+
+	if (has_mlx5_layout(config))
+		add(&table, &link_local);
+	for (int i = 0; i < found->count; i++)
+		if (!is_of_another_device(config, &found->gids[i]))
+			add(&table, &found->gids[i]);
+	/* libfabric offers no connections on a port with only lo's addresses. */
+	if (!config->network)
+		add(&table, &link_local);
+	update_table(port, &table, config);
 }
 
 static bool shape(struct sv_port *port, const struct sv_config *config, const struct ifaddrs *list,
 		  struct sv_reason *reason)
 {
-	struct addresses addresses = { .gids = { localhost } };
+	const union ibv_gid loopback = sv_loopback_of_device(config->index);
+	struct addresses addresses = { .gids = { loopback } };
 
 	(void)snprintf(port->netdev, sizeof(port->netdev), "%s",
 		       config->netdev[0] ? config->netdev : LOOPBACK);
@@ -255,15 +308,19 @@ static bool shape(struct sv_port *port, const struct sv_config *config, const st
 	} else {
 		port->ifindex = 1; /* Linux gives it to lo in every namespace. */
 		port->active = true;
-		add(&addresses, &localhost);
+		add(&addresses, &loopback);
 		add_all(&addresses, list, NULL, RANK_COUNT);
 	}
 	if (!port->guid)
 		port->guid = guid_of_address(&addresses.gids[0]);
-	if (!config->network)
-		add_default_gid(&addresses, port->guid);
-	update_table(port, &addresses, config->port.gid_tbl_len);
+	arrange(port, config, &addresses);
 	return true;
+}
+
+/* With the network off, the host's addresses are the first device's. */
+static bool uses_interfaces(const struct sv_config *config)
+{
+	return config->network || config->index == 0;
 }
 
 bool sv_port_read(struct sv_port *port, const struct sv_config *config, struct sv_reason *reason)
@@ -275,7 +332,7 @@ bool sv_port_read(struct sv_port *port, const struct sv_config *config, struct s
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	/* Shared memory needs no interface, so it works where a sandbox forbids netlink. */
-	if (getifaddrs(&list) < 0 && config->network)
+	if (uses_interfaces(config) && getifaddrs(&list) < 0 && config->network)
 		done = sv_because(reason, SV_CAUSE_SYSTEM, "cannot list the interfaces: %m");
 	else
 		done = shape(&fresh, config, list, reason);
@@ -301,10 +358,27 @@ __be64 sv_port_system_guid(const struct sv_port *port, const struct sv_config *c
 	return guid ? guid : port->guid;
 }
 
+enum ibv_gid_type sv_port_gid_type(const struct sv_port *port, const struct sv_config *config,
+				   unsigned int index)
+{
+	if (config->port.link_layer != IBV_LINK_LAYER_ETHERNET)
+		return IBV_GID_TYPE_IB;
+	return port->gids[index].roce_v1 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2;
+}
+
+const union ibv_gid *sv_port_address(const struct sv_port *port)
+{
+	for (int i = 0; i < SV_MAX_GIDS; i++)
+		if (port->gids[i].valid && rank_of(&port->gids[i].gid) != RANK_LINK_LOCAL)
+			return &port->gids[i].gid;
+	return &port->gids[0].gid;
+}
+
 int sv_port_find_gid(const struct sv_port *port, const union ibv_gid *gid)
 {
 	for (int i = 0; i < SV_MAX_GIDS; i++)
-		if (port->gids[i].valid && sv_gid_equal(&port->gids[i].gid, gid))
+		if (port->gids[i].valid && !port->gids[i].roce_v1 &&
+		    sv_gid_equal(&port->gids[i].gid, gid))
 			return i;
 	return -1;
 }

@@ -7,6 +7,7 @@
 struct sv_gid_entry {
 	union ibv_gid gid;
 	bool valid;
+	bool roce_v1; /* Only its type differs from the RoCE v2 entry of the same address. */
 };
 
 struct sv_port {
@@ -30,7 +31,14 @@ bool sv_port_read(struct sv_port *port, const struct sv_config *config, struct s
 __be64 sv_port_node_guid(const struct sv_port *port, const struct sv_config *config);
 __be64 sv_port_system_guid(const struct sv_port *port, const struct sv_config *config);
 
-/* The index of a GID in the table, or -1. */
+/* The type of an entry that is in use. */
+enum ibv_gid_type sv_port_gid_type(const struct sv_port *port, const struct sv_config *config,
+				   unsigned int index);
+
+/* The GID by which messages name the port: its first, and link-local only if all are. */
+const union ibv_gid *sv_port_address(const struct sv_port *port);
+
+/* The index of a GID in the table, or -1. Of two entries with that GID, it is the RoCE v2 one. */
 int sv_port_find_gid(const struct sv_port *port, const union ibv_gid *gid);
 
 #endif

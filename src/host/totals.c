@@ -50,6 +50,8 @@ void sv_totals_name(const struct sv_config *config, char name[SV_TOTALS_NAME_SIZ
 	} host = { SV_COUNTER_COUNT, network_namespace(), config->addr, "" };
 	int fd = open_file("/proc/sys/kernel/random/boot_id", O_RDONLY);
 
+	if (!config->has_addr && config->index)
+		host.addr = sv_loopback_of_device(config->index);
 	sv_fd_read(fd, host.boot, sizeof(host.boot));
 	sv_fd_close(&fd);
 	(void)snprintf(name, SV_TOTALS_NAME_SIZE, "counters-%016" PRIx64,

@@ -13,7 +13,7 @@
 
 #define SV_TOTALS_NAME_SIZE 32
 
-/* Names the host: one --addr address, or none, in one network namespace since the last boot. */
+/* Names the device, by its address or else its index, in one network namespace and one boot. */
 void sv_totals_name(const struct sv_config *config, char name[SV_TOTALS_NAME_SIZE]);
 
 /* Adds what `counters` has gained on `published`, and brings that up to date. */

@@ -1,5 +1,5 @@
 /*
- * Lets iproute2's `rdma` list the device, by hooking two calls of the libmnl that it is built on.
+ * Lets iproute2's `rdma` list the devices, by hooking two calls of the libmnl that it is built on.
  *
  * In place of a NETLINK_RDMA socket it gets a NETLINK_USERSOCK one, which needs no privilege and
  * can send to itself. A request is answered that way at once, so binding, receiving and closing
@@ -55,15 +55,14 @@ static bool is_ours(int fd)
 /* Returns 0 or an errno. */
 static int answer(int fd, const struct nlmsghdr *request, struct sv_config *config)
 {
-	struct sv_port port = { 0 };
 	struct sv_reason reason;
 	struct sv_nldev_reply reply;
 	struct sockaddr_nl self;
 	socklen_t size = sizeof(self);
 
-	if (!sv_config_from_environment(config, &reason) || !sv_port_read(&port, config, &reason))
+	if (!sv_config_from_environment(config, &reason))
 		return ENODEV;
-	sv_nldev_answer(request, config, &port, &reply);
+	sv_nldev_answer(request, config, &reply);
 	if (getsockname(fd, (struct sockaddr *)&self, &size) < 0 ||
 	    sendto(fd, reply.bytes, reply.size, 0, (struct sockaddr *)&self, size) < 0)
 		return errno;

@@ -306,7 +306,7 @@ static bool sender_has_captured(struct sv_tap *tap, const struct sv_incoming *in
 static struct sv_route route_of(const struct sv_tap *tap, const struct sv_incoming *incoming,
 				const struct sv_qp *receiver)
 {
-	const union ibv_gid own = tap->device->port.gids[0].gid;
+	const union ibv_gid own = *sv_port_address(&tap->device->port);
 
 	if (incoming->route)
 		return *incoming->route;

@@ -74,7 +74,7 @@ static struct ibv_gid_entry entry_at(const struct sv_device *device, uint32_t in
 		.gid = device->port.gids[index].gid,
 		.gid_index = index,
 		.port_num = SV_PORT_NUMBER,
-		.gid_type = roce ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+		.gid_type = sv_port_gid_type(&device->port, &device->config, index),
 		.ndev_ifindex = roce ? device->port.ifindex : 0,
 	};
 }

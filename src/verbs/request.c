@@ -31,7 +31,7 @@ static void report_process(struct sv_report *report, const struct sv_device *dev
 		.time = sv_now(),
 		.pid = (uint32_t)getpid(),
 		.port_active = device->port.active,
-		.gid = device->port.gids[0].gid,
+		.gid = *sv_port_address(&device->port),
 	};
 
 	read_name(record.name);

@@ -1,4 +1,5 @@
 sv_unit_test(cli_settings SOURCES settings_test.c)
+sv_unit_test(cli_devices SOURCES devices_test.c)
 sv_unit_test(cli_devinfo SOURCES devinfo_test.c)
 target_compile_definitions(cli_devinfo PRIVATE SAMPLE="${CMAKE_CURRENT_SOURCE_DIR}/nic-devinfo.txt")
 

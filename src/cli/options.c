@@ -15,6 +15,7 @@
 
 /* getopt_long() returns a letter, or an option's id plus this. */
 #define FIRST_ID 256
+#define FIRST_OWN_ID (FIRST_ID + SV_OPTION_COUNT)
 
 /* What the command line had for one option. */
 struct given {
@@ -33,6 +34,18 @@ void sv_options_print_help(void)
 	}
 	printf("\nEach option has a variable too: SOFTVERBS_LOG_FILE for --log-file, and so on.\n"
 	       "Without --netdev, --addr or --no-shm the device reaches this host only.\n");
+}
+
+void sv_options_print_own_help(const struct sv_own_option *table, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct sv_own_option *option = &table[i];
+		int width = printf(option->is_optional ? "  --%s[=%s]" : "  --%s %s", option->flag,
+				   option->argument);
+
+		printf("%s%*s%s\n", width < 20 ? "" : "\n", width < 20 ? 20 - width : 20, "",
+		       option->help);
+	}
 }
 
 int sv_print_version(void)
@@ -65,8 +78,13 @@ static int export_flag(enum sv_option_id id, const char *value)
 	return done ? SV_PROCEED : EXIT_FAILURE;
 }
 
-static int refuse_flag(int code, const char *word)
+static int refuse_flag(const struct sv_own_options *own, int code, const char *word)
 {
+	if (optopt >= FIRST_OWN_ID)
+		return sv_fail(SV_EXIT_USAGE, "--%s needs a value (%s)",
+			       own->table[optopt - FIRST_OWN_ID].flag,
+			       own->table[optopt - FIRST_OWN_ID].argument);
+
 	const struct sv_option *option = optopt >= FIRST_ID ? &sv_options[optopt - FIRST_ID] : NULL;
 
 	if (option && code == ':')
@@ -78,11 +96,27 @@ static int refuse_flag(int code, const char *word)
 		       word);
 }
 
-static int print_usage(const char *usage)
+static int print_usage(const struct sv_own_options *own, const char *usage)
 {
 	printf("Usage: %s\n\nOptions:\n", usage);
+	sv_options_print_own_help(own->table, own->count);
 	sv_options_print_help();
 	return EXIT_SUCCESS;
+}
+
+static void add_own_flags(struct sv_own_options *own, struct option *flags)
+{
+	for (size_t i = 0; i < own->count; i++) {
+		const struct sv_own_option *option = &own->table[i];
+		const char *value = getenv(option->variable);
+
+		flags[i] = (struct option){ option->flag,
+					    option->is_optional ? optional_argument
+								: required_argument,
+					    NULL, FIRST_OWN_ID + (int)i };
+		own->values[i] = value && *value ? value : NULL;
+		unsetenv(option->variable);
+	}
 }
 
 static void note_flag(struct given *given, const struct sv_option *option, const char *value)
@@ -92,10 +126,10 @@ static void note_flag(struct given *given, const struct sv_option *option, const
 	given->value = value;
 }
 
-static int export_flags(int argc, char **argv, const char *usage,
+static int export_flags(struct sv_own_options *own, int argc, char **argv, const char *usage,
 			struct given given[SV_OPTION_COUNT])
 {
-	struct option flags[SV_OPTION_COUNT + 3] = {
+	struct option flags[SV_OPTION_COUNT + SV_MAX_OWN_OPTIONS + 3] = {
 		[SV_OPTION_COUNT] = { "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 	};
@@ -105,6 +139,7 @@ static int export_flags(int argc, char **argv, const char *usage,
 		flags[id] =
 			(struct option){ sv_options[id].flag, sv_options[id].form != SV_FORM_SWITCH,
 					 NULL, FIRST_ID + id };
+	add_own_flags(own, flags + SV_OPTION_COUNT + 2);
 	while (status == SV_PROCEED) {
 		const char *word = argv[optind];
 		int code = getopt_long(argc, argv, "+:hV", flags, NULL);
@@ -112,21 +147,27 @@ static int export_flags(int argc, char **argv, const char *usage,
 		if (code == -1)
 			break;
 		if (code == 'h')
-			return print_usage(usage);
+			return print_usage(own, usage);
 		if (code == 'V')
 			return sv_print_version();
 		if (code < FIRST_ID)
-			return refuse_flag(code, word);
+			return refuse_flag(own, code, word);
 		/* In `--pcap -- PROGRAM` the value was forgotten. */
 		if (optarg && strcmp(optarg, "--") == 0) {
 			optopt = code;
-			return refuse_flag(':', word);
+			return refuse_flag(own, ':', word);
+		}
+		if (code >= FIRST_OWN_ID) {
+			own->values[code - FIRST_OWN_ID] = optarg ? optarg : "1";
+			continue;
 		}
 
 		enum sv_option_id id = (enum sv_option_id)(code - FIRST_ID);
 
 		note_flag(&given[id], &sv_options[id], optarg ? optarg : "1");
 		status = export_flag(id, given[id].value);
+		if (own->see)
+			own->see(own, id, given[id].value);
 	}
 	return status;
 }
@@ -233,15 +274,22 @@ static bool load_settings(struct sv_config *config, const struct given given[SV_
 	return true;
 }
 
-int sv_options_read(int argc, char **argv, const char *usage, struct sv_config *config,
-		    int *operand)
+int sv_options_read_with(struct sv_own_options *own, int argc, char **argv, const char *usage,
+			 struct sv_config *config, int *operand)
 {
 	struct given given[SV_OPTION_COUNT] = { 0 };
-	int status = export_flags(argc, argv, usage, given);
+	int status = export_flags(own, argc, argv, usage, given);
 
 	if (status != SV_PROCEED)
 		return status;
 	*operand = optind;
 	drop_overridden(given);
 	return load_settings(config, given) ? SV_PROCEED : SV_EXIT_USAGE;
+}
+
+int sv_options_read(int argc, char **argv, const char *usage, struct sv_config *config,
+		    int *operand)
+{
+	return sv_options_read_with(&(struct sv_own_options){ 0 }, argc, argv, usage, config,
+				    operand);
 }

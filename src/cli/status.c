@@ -66,7 +66,7 @@ static bool show(const json_t *document, struct style style)
 				   (style.watch ? JSON_COMPACT : JSON_INDENT(2)));
 	} else {
 		printf("%s", redraw ? CLEAR_SCREEN : "");
-		sv_status_print(document);
+		sv_status_print(stdout, document);
 	}
 	if (style.json || (style.watch && !redraw))
 		printf("\n");

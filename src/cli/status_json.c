@@ -3,11 +3,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "cli/text.h"
 #include "explain/names.h"
 #include "packet/route.h"
-
-#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
-#define LONGEST_CHARACTER 4
 
 union record {
 	struct sv_process_record process;
@@ -19,41 +17,7 @@ union record {
 	struct sv_fault_record fault;
 };
 
-/* The length of the UTF-8 character that begins `text`, or 0 if it is not one. */
-static size_t character_length(const char *text, size_t size)
-{
-	for (size_t length = 1; length <= SV_MIN(size, LONGEST_CHARACTER); length++) {
-		json_t *trial = json_stringn(text, length);
-
-		json_decref(trial);
-		if (trial)
-			return length;
-	}
-	return 0;
-}
-
-/* A process's name may be any bytes, and JSON holds only Unicode. */
-static json_t *text_of(const char *text, size_t room)
-{
-	char valid[SV_TEXT_SIZE * sizeof(REPLACEMENT_CHARACTER)];
-	size_t size = strnlen(text, SV_MIN(room, SV_TEXT_SIZE));
-	size_t used = 0;
-	json_t *whole = json_stringn(text, size);
-
-	if (whole)
-		return whole;
-	for (size_t i = 0; i < size;) {
-		size_t length = character_length(text + i, size - i);
-		size_t written = length ? length : sizeof(REPLACEMENT_CHARACTER) - 1;
-
-		memcpy(valid + used, length ? text + i : REPLACEMENT_CHARACTER, written);
-		used += written;
-		i += SV_MAX(length, 1);
-	}
-	return json_stringn(valid, used);
-}
-
-#define TEXT_OF(array) text_of(array, sizeof(array))
+#define TEXT_OF(array) sv_text_json(array, sizeof(array))
 
 static void set_number(json_t *object, const char *key, uint64_t value)
 {

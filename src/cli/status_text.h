@@ -3,7 +3,8 @@
 #define SV_CLI_STATUS_TEXT_H
 
 #include <jansson.h>
+#include <stdio.h>
 
-void sv_status_print(const json_t *document);
+void sv_status_print(FILE *out, const json_t *document);
 
 #endif

@@ -27,6 +27,18 @@ struct sv_explanation {
 	struct sv_reason reason;
 };
 
+/* What the probed QP was told of the connection, after an SV_OP_PROBE_ANSWER's explanation. */
+struct sv_probe_settings {
+	uint32_t path_mtu; /* enum ibv_mtu; 0 unless the QP is connected to the one that asks. */
+	uint32_t max_dest_rd_atomic;
+	uint32_t expected_psn;
+};
+
+struct sv_probe_answer {
+	struct sv_explanation explanation;
+	struct sv_probe_settings settings;
+};
+
 /* SV_OP_XRC_FORWARD, followed by the packet's payload. */
 struct sv_xrc_request {
 	struct sv_xrcd_id xrcd;

@@ -6,20 +6,33 @@
 #include "transport/forward.h"
 #include "transport/retry.h"
 
-void sv_probe_send(struct sv_qp *qp)
+static bool send_probe(const struct sv_qp *qp, uint32_t token)
 {
 	struct sv_probe probe = {
 		.target = qp->attr.dest_qp_num,
 		.source = qp->number,
-		.token = ++qp->device->last_token,
+		.token = token,
 		.service = qp->service,
 		.unacked = qp->requester.unacked,
 		.fresh = qp->requester.fresh,
 	};
 
-	qp->requester.probe = probe.token;
-	qp->requester.probing = sv_control_send(qp->device, sv_slot_of(probe.target), SV_OP_PROBE,
-						&probe, sizeof(probe));
+	return sv_control_send(qp->device, sv_slot_of(probe.target), SV_OP_PROBE, &probe,
+			       sizeof(probe));
+}
+
+void sv_probe_send(struct sv_qp *qp)
+{
+	qp->requester.probe = ++qp->device->last_token;
+	qp->requester.probing = send_probe(qp, qp->requester.probe);
+}
+
+uint32_t sv_probe_ask_settings(const struct sv_qp *qp)
+{
+	uint32_t token = ++qp->device->last_token;
+
+	send_probe(qp, token);
+	return token;
 }
 
 static bool owes_something(const struct sv_qp *qp, const struct sv_probe *probe)
@@ -66,14 +79,18 @@ void sv_probe_answer(struct sv_device *device, const struct sv_incoming *incomin
 		return;
 
 	const struct sv_qp *qp = sv_qp_find(device, probe.target);
-	struct sv_explanation answer = {
-		.target = probe.source,
-		.source = probe.target,
-		.token = probe.token,
-		.owes = owes_something(qp, &probe),
-	};
+	struct sv_probe_answer answer = { .explanation = {
+						  .target = probe.source,
+						  .source = probe.target,
+						  .token = probe.token,
+						  .owes = owes_something(qp, &probe),
+					  } };
 
-	diagnose(device, qp, &probe, &answer.reason);
+	diagnose(device, qp, &probe, &answer.explanation.reason);
+	if (qp && sv_qp_can_receive(qp) && qp->attr.dest_qp_num == probe.source)
+		answer.settings =
+			(struct sv_probe_settings){ qp->attr.path_mtu, qp->attr.max_dest_rd_atomic,
+						    qp->responder.expected };
 	sv_control_send(device, incoming->slot, SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
 }
 

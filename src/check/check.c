@@ -13,9 +13,10 @@
 #define for_each_object(item, file, type, list) \
 	sv_list_for_each(item, &(file)->objects[list], type, object.node)
 
-static void find_origin(const struct sv_device *device, struct sv_origin *origin)
+static bool watch_creation(struct sv_object *object)
 {
-	sv_origin_take(&device->checker->symbols, origin);
+	sv_origin_take(&object->file->device->checker->symbols, &object->origin);
+	return true;
 }
 
 int sv_check_start(struct sv_device *device)
@@ -24,7 +25,7 @@ int sv_check_start(struct sv_device *device)
 	if (!device->checker)
 		return ENOMEM;
 	sv_symbols_init(&device->checker->symbols);
-	device->find_origin = find_origin;
+	device->watch_creation = watch_creation;
 	return 0;
 }
 

@@ -5,16 +5,28 @@
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <link.h>
 #include <pthread.h>
+#include <search.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Enough to get past our own frames, and a sanitizer's. */
-#define MOST_FRAMES 32
+enum {
+	MOST_FRAMES = 48, /* Enough to get past our own, and those of MPI and UCX. */
+	MOST_PLACES = 64,
+	SHOWN_PLACES = 3
+};
+
+/* Innermost first. */
+struct sv_stack {
+	size_t count;
+	uintptr_t calls[];
+};
 
 /* clang-format off */
 #define LIBDW_CALLS(CALL) \
@@ -45,6 +57,13 @@ struct place {
 	const char *function;
 	const char *file;
 	int line;
+	struct module module;
+};
+
+/* A stack's places, innermost first. A call in inlined code has one for each function. */
+struct trace {
+	size_t count;
+	struct place places[MOST_PLACES];
 };
 
 static int match_module(struct dl_phdr_info *info, size_t size, void *argument)
@@ -97,28 +116,51 @@ void sv_symbols_init(struct sv_symbols *symbols)
 	struct module own = module_at((uintptr_t)sv_symbols_init);
 	void *frame;
 
-	*symbols = (struct sv_symbols){ own.start, own.end, load_libdw() };
+	*symbols = (struct sv_symbols){ own.start, own.end, load_libdw(), NULL };
 	/* The first call loads the unwinder. */
 	backtrace(&frame, 1);
 }
 
-void sv_origin_take(const struct sv_symbols *symbols, struct sv_origin *origin)
+static int compare_stacks(const void *left, const void *right)
+{
+	const struct sv_stack *a = left;
+	const struct sv_stack *b = right;
+
+	if (a->count != b->count)
+		return a->count < b->count ? -1 : 1;
+	return memcmp(a->calls, b->calls, a->count * sizeof(*a->calls));
+}
+
+void sv_origin_take(struct sv_symbols *symbols, struct sv_origin *origin)
 {
 	void *frames[MOST_FRAMES];
-	int count = backtrace(frames, MOST_FRAMES);
-	size_t kept = 0;
+
+	*origin = sv_origin_of(symbols, frames, backtrace(frames, MOST_FRAMES));
+}
+
+struct sv_origin sv_origin_of(struct sv_symbols *symbols, void *const *frames, int count)
+{
+	struct sv_stack *stack = malloc(sizeof(*stack) + (size_t)count * sizeof(*stack->calls));
 	bool inside = false;
 
-	*origin = (struct sv_origin){ 0 };
-	for (int i = 0; i < count && kept < SV_COUNT_OF(origin->calls); i++) {
+	if (!stack)
+		return (struct sv_origin){ NULL };
+	stack->count = 0;
+	for (int i = 0; i < count; i++) {
 		/* The byte before a return address belongs to the call. */
 		uintptr_t call = (uintptr_t)frames[i] - 1;
 
 		if (call >= symbols->own_start && call < symbols->own_end)
 			inside = true;
 		else if (inside)
-			origin->calls[kept++] = call;
+			stack->calls[stack->count++] = call;
 	}
+
+	struct sv_stack **kept = tsearch(stack, &symbols->stacks, compare_stacks);
+
+	if (!kept || *kept != stack)
+		free(stack);
+	return (struct sv_origin){ kept ? *kept : NULL };
 }
 
 static const char *file_name(const char *path)
@@ -128,9 +170,31 @@ static const char *file_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
-static bool is_in_verbs_header(const struct place *place)
+static bool begins_with(const char *text, const char *prefix)
 {
-	return place->file && strstr(place->file, "infiniband/verbs.h");
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool has_stem(const char *file, const char *stem)
+{
+	return begins_with(file, stem) && strchr(".-_", file[strlen(stem)]);
+}
+
+static bool is_called(const char *path, const char *name)
+{
+	const char *file = file_name(path);
+
+	name = file_name(name);
+	return has_stem(file, name) || fnmatch(name, file, 0) == 0 ||
+	       (begins_with(file, "lib") && has_stem(file + strlen("lib"), name));
+}
+
+bool sv_origin_passes(struct sv_origin origin, const char *library)
+{
+	for (size_t i = 0; origin.stack && i < origin.stack->count; i++)
+		if (is_called(module_at(origin.stack->calls[i]).path, library))
+			return true;
+	return false;
 }
 
 static Dwarf_Word number_of(const struct sv_libdw *dw, Dwarf_Die *scope, unsigned int name)
@@ -142,9 +206,15 @@ static Dwarf_Word number_of(const struct sv_libdw *dw, Dwarf_Die *scope, unsigne
 	return value;
 }
 
-/* Names the function that a line is in, stepping out of those inlined from <verbs.h>. */
+static void add_place(struct trace *trace, const struct place *place)
+{
+	if (trace->count < MOST_PLACES)
+		trace->places[trace->count++] = *place;
+}
+
+/* Steps out of inlined functions, adding a place for each, and leaves the outermost in *place. */
 static void follow_scopes(const struct sv_libdw *dw, Dwarf_Die *unit, Dwarf_Die *scopes, int count,
-			  struct place *place)
+			  struct place *place, struct trace *trace)
 {
 	Dwarf_Files *files;
 
@@ -153,63 +223,124 @@ static void follow_scopes(const struct sv_libdw *dw, Dwarf_Die *unit, Dwarf_Die 
 
 		if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_subprogram)
 			continue;
-		if (tag == DW_TAG_subprogram || !is_in_verbs_header(place) ||
-		    dw->dwarf_getsrcfiles(unit, &files, NULL) != 0) {
-			const char *name = dw->dwarf_diename(scope);
 
-			place->function = name ? name : place->function;
+		const char *name = dw->dwarf_diename(scope);
+
+		place->function = name ? name : place->function;
+		if (tag == DW_TAG_subprogram || dw->dwarf_getsrcfiles(unit, &files, NULL) != 0)
 			return;
-		}
+		add_place(trace, place);
 		place->file =
 			dw->dwarf_filesrc(files, number_of(dw, scope, DW_AT_call_file), NULL, NULL);
 		place->line = (int)number_of(dw, scope, DW_AT_call_line);
 	}
 }
 
-static struct place look_up(const struct sv_libdw *dw, Dwfl *session, uintptr_t call)
+static void look_up(const struct sv_libdw *dw, Dwfl *session, uintptr_t call, struct trace *trace)
 {
 	Dwfl_Module *module = session ? dw->dwfl_addrmodule(session, call) : NULL;
-	struct place place = { 0 };
+	struct place place = { .module = module_at(call) };
 	Dwarf_Die *innermost = NULL;
 	Dwarf_Die *scopes = NULL;
-	Dwarf_Addr bias;
+	Dwarf_Die *unit = NULL;
+	Dwarf_Addr bias = 0;
 
-	if (!module)
-		return place;
-	place.function = dw->dwfl_module_addrname(module, call);
-	place.file = dw->dwfl_lineinfo(dw->dwfl_module_getsrc(module, call), NULL, &place.line,
-				       NULL, NULL, NULL);
-
-	Dwarf_Die *unit = dw->dwfl_module_addrdie(module, call, &bias);
-
+	if (module) {
+		place.function = dw->dwfl_module_addrname(module, call);
+		place.file = dw->dwfl_lineinfo(dw->dwfl_module_getsrc(module, call), NULL,
+					       &place.line, NULL, NULL, NULL);
+		unit = dw->dwfl_module_addrdie(module, call, &bias);
+	}
 	if (unit && dw->dwarf_getscopes(unit, call - bias, &innermost) > 0) {
 		int count = dw->dwarf_getscopes_die(innermost, &scopes);
 
-		follow_scopes(dw, unit, scopes, SV_MAX(count, 0), &place);
+		follow_scopes(dw, unit, scopes, SV_MAX(count, 0), &place, trace);
 	}
+	add_place(trace, &place);
 	free(innermost);
 	free(scopes);
-	return place;
 }
 
-static void append_place(struct sv_origin_text *text, const struct place *place, uintptr_t call)
+static bool is_in_library(const struct module *module)
+{
+	static const char *const directories[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/" };
+	/* These are libraries wherever they are installed. */
+	static const char *const names[] = { "libsoftverbs", "librdmacm", "libuc[cmpst][._]*",
+					     "libfabric",    "libmpi",	  "libopen-pal",
+					     "mca",	     "libnccl" };
+
+	for (size_t i = 0; i < SV_COUNT_OF(directories); i++)
+		if (begins_with(module->path, directories[i]))
+			return true;
+	for (size_t i = 0; i < SV_COUNT_OF(names); i++)
+		if (is_called(module->path, names[i]))
+			return true;
+	return false;
+}
+
+static bool is_in_header(const struct place *place)
+{
+	return place->file && (begins_with(place->file, "/usr/include/") ||
+			       strstr(place->file, "infiniband/verbs.h") ||
+			       strstr(place->file, "rdma/rdma_verbs.h"));
+}
+
+static bool is_users(const struct place *place)
+{
+	return !is_in_header(place) && !is_in_library(&place->module) &&
+	       !(place->function && strcmp(place->function, "_start") == 0);
+}
+
+/* The endpoint library may be linked statically, so it is known by the names of its calls. */
+static size_t skip_endpoint_library(const struct trace *trace)
+{
+	size_t next = 0;
+
+	for (size_t i = 0; i < trace->count; i++)
+		if (trace->places[i].function && begins_with(trace->places[i].function, "sve_"))
+			next = i + 1;
+	return next;
+}
+
+SV_PRINTF(2) static void append(struct sv_origin_text *text, const char *format, ...)
 {
 	size_t used = strlen(text->text);
-	const char *from = used ? ", from " : "";
-	struct module module = module_at(call);
-	char where[96];
+	va_list arguments;
 
-	if (place->file)
-		(void)snprintf(where, sizeof(where), "%.64s:%d", file_name(place->file),
-			       place->line);
-	else
-		(void)snprintf(where, sizeof(where), "%.64s+%#" PRIxPTR, file_name(module.path),
-			       call - module.base);
+	va_start(arguments, format);
+	(void)vsnprintf(text->text + used, sizeof(text->text) - used, format, arguments);
+	va_end(arguments);
+}
+
+static void append_place(struct sv_origin_text *text, const struct place *place)
+{
+	if (text->text[0])
+		append(text, ", from ");
 	if (place->function)
-		(void)snprintf(text->text + used, sizeof(text->text) - used, "%s%.64s (%s)", from,
-			       place->function, where);
+		append(text, "%.64s (", place->function);
+	if (place->file)
+		append(text, "%.64s:%d", file_name(place->file), place->line);
 	else
-		(void)snprintf(text->text + used, sizeof(text->text) - used, "%s%s", from, where);
+		append(text, "%.64s+%#" PRIxPTR, file_name(place->module.path),
+		       place->module.address - place->module.base);
+	if (place->function)
+		append(text, ")");
+}
+
+/* Appends the innermost places from `first` on: the user's, or else any outside a header. */
+static void append_places(struct sv_origin_text *text, const struct trace *trace, size_t first,
+			  bool users_only)
+{
+	for (size_t i = first, shown = 0; i < trace->count && shown < SHOWN_PLACES; i++) {
+		const struct place *place = &trace->places[i];
+
+		if (users_only ? !is_users(place) : is_in_header(place))
+			continue;
+		append_place(text, place);
+		shown++;
+		if (place->function && strcmp(place->function, "main") == 0)
+			return;
+	}
 }
 
 /* libdw's own searches may ask a debuginfod server, and no network socket is to be opened. */
@@ -222,17 +353,20 @@ static int find_no_debuginfo(Dwfl_Module *module, void **user_data, const char *
 	return -1;
 }
 
-static void describe(const struct sv_libdw *dw, Dwfl *session, const struct sv_origin *origin,
+static void describe(const struct sv_libdw *dw, Dwfl *session, const struct sv_stack *stack,
 		     struct sv_origin_text *text)
 {
-	for (size_t i = 0; i < SV_COUNT_OF(origin->calls) && origin->calls[i]; i++) {
-		struct place place = look_up(dw, session, origin->calls[i]);
+	struct trace trace;
 
-		if (!is_in_verbs_header(&place))
-			append_place(text, &place, origin->calls[i]);
-		if (place.function && strcmp(place.function, "main") == 0)
-			return;
-	}
+	trace.count = 0;
+	for (size_t i = 0; i < stack->count; i++)
+		look_up(dw, session, stack->calls[i], &trace);
+	append_places(text, &trace, skip_endpoint_library(&trace), true);
+	if (!text->text[0])
+		append_places(text, &trace, 0, false);
+	else if (is_in_library(&trace.places[0].module) &&
+		 !is_called(trace.places[0].module.path, "libsoftverbs"))
+		append(text, ", through %.40s", file_name(trace.places[0].module.path));
 }
 
 /* The session is not kept, because it holds descriptors, and libraries come and go. */
@@ -251,7 +385,8 @@ void sv_origin_describe(struct sv_symbols *symbols, const struct sv_origin *orig
 		dw->dwfl_report_end(session, NULL, NULL);
 	}
 	text->text[0] = '\0';
-	describe(dw, session, origin, text);
+	if (origin->stack)
+		describe(dw, session, origin->stack, text);
 	if (!text->text[0])
 		(void)snprintf(text->text, sizeof(text->text), "an unknown place");
 	if (session)

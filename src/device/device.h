@@ -64,8 +64,9 @@ struct sv_device {
 	bool port_cut; /* By a fault. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */
 	void (*watch_completion)(struct sv_device *device, struct ibv_wc *wc);
-	struct sv_checker *checker; /* NULL without --check. */
-	void (*find_origin)(const struct sv_device *device, struct sv_origin *origin);
+	struct sv_checker *checker;			  /* NULL without --check. */
+	bool (*watch_creation)(struct sv_object *object); /* False if memory is short. */
+	void (*watch_removal)(struct sv_object *object);
 
 	struct sv_random random;
 	struct sv_port port;

@@ -52,8 +52,8 @@ int sv_object_add(struct sv_file *file, struct sv_object *object, enum sv_object
 	if (sv_table_reserve(&device->objects))
 		return sv_refuse_errno(&device->log, ENOMEM, "grow the table of handles");
 	*object = (struct sv_object){ .file = file, .type = type };
-	if (device->checker)
-		device->find_origin(device, &object->origin);
+	if (device->checker && !device->watch_creation(object))
+		return sv_refuse_errno(&device->log, ENOMEM, "watch the object");
 	/* Handles count up, so a stale one stays stale. */
 	do
 		object->handle = ++device->last_handle & INT_MAX;
@@ -67,6 +67,8 @@ void sv_object_remove(struct sv_object *object)
 {
 	struct sv_device *device = object->file->device;
 
+	if (object->watch)
+		device->watch_removal(object);
 	sv_table_remove(&device->objects, object->handle);
 	sv_list_remove(&object->node);
 	device->object_counts[object->type]--;

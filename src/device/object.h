@@ -39,9 +39,9 @@ struct sv_file {
 	ino_t descriptor_inode;
 };
 
-/* The program's calls that created an object, innermost first. Zeroes without --check. */
+/* The program's calls that led to a verb. Equal calls have one stack, which lasts for good. */
 struct sv_origin {
-	uintptr_t calls[3];
+	const struct sv_stack *stack; /* NULL if they are unknown, as without --check. */
 };
 
 struct sv_object {
@@ -52,6 +52,7 @@ struct sv_object {
 	enum sv_object_type type;
 	bool defunct; /* Its context was closed over it; see sv_object_free(). */
 	struct sv_origin origin;
+	void *watch; /* What the misuse checker keeps for an object of this type, or NULL. */
 };
 
 /* Such as "QP". */

@@ -29,6 +29,14 @@ static inline bool sv_udp_is_confined(const struct sv_device *device)
 	return !device->config.has_addr && device->port.ifindex == SV_LOOPBACK_IFINDEX;
 }
 
+/* The index of the interface by which packets must leave the host, or 0 for any. */
+static inline uint32_t sv_udp_named_interface(const struct sv_device *device)
+{
+	return device->config.netdev[0] && device->port.ifindex != SV_LOOPBACK_IFINDEX
+		       ? device->port.ifindex
+		       : 0;
+}
+
 /* Joins the pool of the device's address or interface, or makes it. 0, or refuses the verb. */
 int sv_udp_pool_open(struct sv_udp_pool *pool, struct sv_device *device,
 		     const struct sv_registry *registry);

@@ -118,8 +118,12 @@ static void take_packet(struct sv_udp_receiver *receiver, struct sv_envelope *en
 			const uint8_t *bth, uint32_t wire_size)
 {
 	struct sv_device *device = receiver->device;
-	struct sv_udp_arrival arrival = { .incoming.route = envelope->route, .bth = bth };
+	uint8_t ecn = envelope->route->traffic_class & SV_ECN_MASK;
+	struct sv_udp_arrival arrival;
 
+	arrival.incoming = (struct sv_incoming){ .route = envelope->route };
+	arrival.bth = bth;
+	arrival.congested = ecn == SV_ECN_CONGESTED || (ecn && receiver->nearly_full);
 	sv_count(device, SV_COUNTER_UDP_RECEIVED_PACKETS);
 	arrival.size = wire_size < SV_ICRC_SIZE ? 0 : wire_size - SV_ICRC_SIZE;
 	arrival.incoming.payload = sv_packet_decode(&arrival.incoming.packet, bth, arrival.size);
@@ -161,6 +165,7 @@ static unsigned int read_batch(struct sv_udp_receiver *receiver, int fd)
 	long count =
 		syscall(SYS_recvmmsg, fd, receiver->messages, SV_UDP_BATCH, MSG_DONTWAIT, NULL);
 
+	receiver->nearly_full = count == SV_UDP_BATCH && sv_udp_is_nearly_full(fd);
 	errno = saved;
 	return count < 0 ? 0 : (unsigned int)count;
 }

@@ -13,12 +13,15 @@ struct sv_udp_arrival {
 	struct sv_incoming incoming;
 	const uint8_t *bth;
 	uint32_t size; /* Up to, but without, the ICRC. */
+	/* A router marked it, or its sender heeds ECN and our socket is about to overflow. */
+	bool congested;
 };
 
 struct sv_udp_receiver {
 	struct sv_device *device;
 	/* May send, but must not receive. */
 	void (*arrive)(struct sv_udp_receiver *receiver, const struct sv_udp_arrival *arrival);
+	bool nearly_full; /* The socket that the current batch is from. */
 	struct sv_icrc_solver solver;
 	struct mmsghdr messages[SV_UDP_BATCH];
 	struct sv_udp_landing {

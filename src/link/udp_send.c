@@ -6,6 +6,8 @@
 #include "base/copy.h"
 #include "base/descriptor.h"
 #include "base/guard.h"
+#include "base/hash.h"
+#include "host/next_hop.h"
 #include "link/udp_pool.h"
 #include "link/udp_socket.h"
 #include "packet/icrc.h"
@@ -23,7 +25,7 @@ enum {
 struct loading {
 	struct sv_udp_sender *sender;
 	const struct sv_outgoing *outgoing;
-	const struct sv_udp_source *source;
+	struct sv_udp_source *source;
 	const struct iovec *piece;
 	size_t piece_offset;
 };
@@ -33,16 +35,17 @@ void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device)
 	sender->device = device;
 	sender->sent = sender->count = sender->used = 0;
 	sender->labels = sender->segments = true;
-	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
-		sender->sources[false][i].fd = sender->sources[true][i].fd = -1;
+	sender->full = false;
+	for (unsigned int kind = 0; kind < SV_UDP_SOURCE_KINDS; kind++)
+		for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+			sender->sources[kind][i].fd = -1;
 }
 
 void sv_udp_sender_close(struct sv_udp_sender *sender)
 {
-	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++) {
-		sv_fd_close(&sender->sources[false][i].fd);
-		sv_fd_close(&sender->sources[true][i].fd);
-	}
+	for (unsigned int kind = 0; kind < SV_UDP_SOURCE_KINDS; kind++)
+		for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+			sv_fd_close(&sender->sources[kind][i].fd);
 }
 
 static SV_COLD void discard(struct sv_udp_sender *sender, const struct sv_route *route,
@@ -136,6 +139,35 @@ static SV_COLD int transmit_plainer(struct sv_udp_sender *sender, struct sv_udp_
 	return sent;
 }
 
+static void seal_again(const struct sv_udp_train *train)
+{
+	for (uint16_t i = 0; i < train->packets; i++) {
+		uint32_t before = (uint32_t)i * train->packet_size;
+
+		seal(train, i, train->bytes + before,
+		     SV_MIN(train->packet_size, train->size - before));
+	}
+}
+
+/*
+ * Packets for a host that answers no ARP stay charged to their socket for seconds, and would keep
+ * out those for live hosts. Leave that socket to them. False if it is full for another reason.
+ */
+static SV_COLD bool replace_clogged(struct sv_udp_sender *sender, struct sv_udp_source *source)
+{
+	struct sv_udp_source fresh;
+
+	if (!sv_next_hop_any_pending() ||
+	    !sv_udp_source_open(&fresh, &sender->trains[sender->sent].route, source->netdev))
+		return false;
+	sv_fd_close(&source->fd);
+	*source = fresh;
+	for (unsigned int i = sender->sent; i < sender->count; i++)
+		if (sender->trains[i].source == source)
+			seal_again(&sender->trains[i]);
+	return true;
+}
+
 /* Makes some progress with the waiting trains. False if the socket is full. */
 static bool advance(struct sv_udp_sender *sender)
 {
@@ -146,11 +178,16 @@ static bool advance(struct sv_udp_sender *sender)
 	if (sv_unlikely(sent < 0) && sender->segments && (errno == EINVAL || errno == EIO))
 		sent = transmit_plainer(sender, train);
 	if (sv_unlikely(sent < 0)) {
-		if (errno == EAGAIN)
-			return false;
+		if (errno == EAGAIN) {
+			bool replaced = !sender->full && replace_clogged(sender, train->source);
+
+			sender->full = true;
+			return replaced;
+		}
 		discard(sender, &train->route, train->packets, errno);
 		sent = 1;
 	}
+	sender->full = false;
 	sender->sent += (unsigned int)sent;
 	return true;
 }
@@ -242,8 +279,9 @@ static void load_burst(void *argument)
 	uint32_t count = sv_packet_count(burst);
 
 	for (uint32_t i = 0; i < count; i++) {
-		const struct sv_packet packet = sv_packet_slice(burst, i, 1);
+		struct sv_packet packet = sv_packet_slice(burst, i, 1);
 
+		packet.flags |= sv_packet_migration_flag(&packet);
 		load_packet(loading, &packet);
 	}
 }
@@ -281,14 +319,32 @@ static bool is_on_this_host(const struct sv_device *device, const union ibv_gid 
 	       sv_gid_is_multicast(gid) || sv_port_find_gid(&device->port, gid) >= 0;
 }
 
-static const struct sv_udp_source *open_source(struct sv_udp_sender *sender,
-					       const struct sv_route *route, unsigned int index)
+/* The host's own addresses are reached through lo, whichever interface has them. */
+static bool leaves_by_netdev(struct sv_udp_sender *sender, const union ibv_gid *address)
 {
-	struct sv_udp_source *sources = sender->sources[sv_gid_is_ipv4(&route->dgid)];
+	if (!sv_udp_named_interface(sender->device))
+		return false;
+
+	struct sv_udp_destination *known = &sender->destinations[sv_hash(address->raw + 12, 4) %
+								 SV_COUNT_OF(sender->destinations)];
+
+	if (sv_unlikely(!sv_gid_equal(&known->address, address)))
+		*known = (struct sv_udp_destination){ *address, !sv_address_is_local(address) };
+	return known->remote;
+}
+
+static struct sv_udp_source *open_source(struct sv_udp_sender *sender, const struct sv_route *route,
+					 unsigned int index)
+{
+	bool bound = leaves_by_netdev(sender, &route->dgid);
+	struct sv_udp_source *sources =
+		sender->sources[(sv_gid_is_ipv4(&route->dgid) ? SV_UDP_SOURCE_IPV4 : 0) |
+				(bound ? SV_UDP_SOURCE_BOUND : 0)];
 
 	if (sv_likely(sources[index].fd >= 0))
 		return &sources[index];
-	if (sv_udp_source_open(&sources[index], route)) {
+	if (sv_udp_source_open(&sources[index], route,
+			       bound ? sender->device->port.netdev : NULL)) {
 		/* An older kernel would ignore the request, and send a train as one packet. */
 		if (!sv_udp_set_option(sources[index].fd, SOL_UDP, UDP_SEGMENT, 0))
 			stop_segmenting(sender);
@@ -302,11 +358,11 @@ static const struct sv_udp_source *open_source(struct sv_udp_sender *sender,
 }
 
 /* The socket for a packet, or NULL if it had to be discarded. */
-static const struct sv_udp_source *source_for(struct sv_udp_sender *sender,
-					      const struct sv_outgoing *outgoing)
+static struct sv_udp_source *source_for(struct sv_udp_sender *sender,
+					const struct sv_outgoing *outgoing)
 {
 	const struct sv_route *route = outgoing->route;
-	const struct sv_udp_source *source = NULL;
+	struct sv_udp_source *source = NULL;
 	int saved = errno;
 
 	if (sv_gid_is_ipv4(&route->dgid) != sv_gid_is_ipv4(&route->sgid))

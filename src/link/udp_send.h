@@ -13,20 +13,30 @@
 #include "link/link.h"
 #include "link/udp_source.h"
 
+/* Each needs a socket of its own. */
+enum sv_udp_source_kind {
+	SV_UDP_SOURCE_IPV4 = 1 << 0,
+	SV_UDP_SOURCE_BOUND = 1 << 1, /* To the interface that the settings name. */
+	SV_UDP_SOURCE_KINDS = 1 << 2,
+};
+
 struct sv_udp_sender {
 	struct sv_device *device;
 	bool segments; /* The kernel and the interface take trains. */
 	bool labels;   /* The kernel lets us choose flow labels. */
+	bool full;     /* The first waiting train has found its socket full. */
 	/* The trains from `sent` up to `count` are waiting. */
 	unsigned int sent;
 	unsigned int count;
 	uint32_t used; /* Of the buffer. */
 	struct sv_udp_train trains[SV_UDP_MAX_TRAINS];
-	/*
-	 * For IPv6, then IPv4. Each destination slot has its own source port, lest the receiver's
-	 * GRO mix their packets.
-	 */
-	struct sv_udp_source sources[2][SV_UDP_SLOT_LIMIT];
+	/* Each destination slot has its own source port, lest the receiver's GRO mix them. */
+	struct sv_udp_source sources[SV_UDP_SOURCE_KINDS][SV_UDP_SLOT_LIMIT];
+	/* A cache, by hash, of which destinations are other hosts. */
+	struct sv_udp_destination {
+		union ibv_gid address;
+		bool remote;
+	} destinations[1024];
 	_Alignas(SV_CACHE_LINE) uint8_t buffer[160 * 1024];
 };
 

@@ -1,6 +1,7 @@
 #include "link/udp_socket.h"
 
 #include <linux/filter.h>
+#include <linux/sock_diag.h>
 #include <net/if_arp.h>
 #include <netinet/udp.h>
 
@@ -122,7 +123,12 @@ int sv_udp_open_receiver(int family)
 	return fd;
 }
 
-int sv_udp_open_sender(union sv_udp_address *address)
+static bool bind_to_device(int fd, const char *name)
+{
+	return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, (socklen_t)strlen(name)) == 0;
+}
+
+int sv_udp_open_sender(union sv_udp_address *address, const char *netdev)
 {
 	struct sock_filter drop_all[] = { BPF_STMT(BPF_RET | BPF_K, 0) };
 	socklen_t size = sv_udp_address_size(address);
@@ -134,7 +140,9 @@ int sv_udp_open_sender(union sv_udp_address *address)
 	if (fd < 0)
 		return -1;
 	set_filter(fd, drop_all, SV_COUNT_OF(drop_all));
-	if (bind(fd, &address->any, size) || getsockname(fd, &address->any, &size))
+	/* Before Linux 5.7 binding to a device took a privilege, and the routing table decides. */
+	if ((netdev && !bind_to_device(fd, netdev) && errno != EPERM) ||
+	    bind(fd, &address->any, size) || getsockname(fd, &address->any, &size))
 		sv_fd_close(&fd);
 	return fd;
 }
@@ -150,7 +158,7 @@ bool sv_udp_bind_to_interface(int fd, uint32_t ifindex, const char *name)
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
 
-	if (setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, (socklen_t)strlen(name)) == 0)
+	if (bind_to_device(fd, name))
 		return true;
 	/* Before Linux 5.7 that took a privilege. */
 	return errno == EPERM && set_filter(fd, only_interface, SV_COUNT_OF(only_interface));
@@ -176,4 +184,13 @@ uint32_t sv_udp_receive_buffer(int fd)
 
 	getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &bytes, &size);
 	return (uint32_t)bytes;
+}
+
+bool sv_udp_is_nearly_full(int fd)
+{
+	uint32_t memory[SK_MEMINFO_VARS];
+	socklen_t size = sizeof(memory);
+
+	return !getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &size) &&
+	       memory[SK_MEMINFO_RMEM_ALLOC] > memory[SK_MEMINFO_RCVBUF] / 4 * 3;
 }

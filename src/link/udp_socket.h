@@ -47,8 +47,11 @@ bool sv_udp_set_option(int fd, int level, int name, int value);
  * AF_INET6 takes IPv4 too.
  */
 int sv_udp_open_receiver(int family);
-/* A sender is given a port, which is stored in the address, and takes nothing on it. */
-int sv_udp_open_sender(union sv_udp_address *address);
+/*
+ * A sender is given a port, which is stored in the address, and takes nothing on it. Its packets
+ * leave by `netdev`, unless that is NULL.
+ */
+int sv_udp_open_sender(union sv_udp_address *address, const char *netdev);
 
 /* These return false with errno. */
 bool sv_udp_bind_to_interface(int fd, uint32_t ifindex, const char *name);
@@ -56,5 +59,7 @@ bool sv_udp_take_only_loopback(int fd);
 
 /* The bytes that the kernel will queue on a socket, by its own accounting. */
 uint32_t sv_udp_receive_buffer(int fd);
+/* Whether three quarters of that are in use. */
+bool sv_udp_is_nearly_full(int fd);
 
 #endif

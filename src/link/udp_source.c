@@ -8,6 +8,7 @@
 enum {
 	DEFAULT_HOP_LIMIT = 64,
 	FLOW_LABEL_MASK = 0xfffff,
+	TRAINS_TO_BECOME_USUAL = 8,
 	SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
 };
 
@@ -27,19 +28,37 @@ static uint32_t hop_limit_of(const struct sv_route *route)
 	return route->hop_limit ? route->hop_limit : DEFAULT_HOP_LIMIT;
 }
 
-bool sv_udp_source_open(struct sv_udp_source *source, const struct sv_route *route)
+static bool make_usual(struct sv_udp_source *source, const struct sv_route *route)
+{
+	source->usual.traffic_class = route->traffic_class;
+	source->usual.hop_limit = route->hop_limit;
+	source->unusual = 0;
+	return sv_udp_set_option(source->fd, SOL_IP, IP_TOS, route->traffic_class) &&
+	       sv_udp_set_option(source->fd, SOL_IP, IP_TTL, (int)hop_limit_of(route));
+}
+
+static void follow_usage(struct sv_udp_source *source, const struct sv_route *route)
+{
+	if (route->traffic_class == source->usual.traffic_class &&
+	    route->hop_limit == source->usual.hop_limit)
+		source->unusual = 0;
+	else if (sv_route_is_ipv4(route) && ++source->unusual == TRAINS_TO_BECOME_USUAL)
+		make_usual(source, route);
+}
+
+bool sv_udp_source_open(struct sv_udp_source *source, const struct sv_route *route,
+			const char *netdev)
 {
 	union sv_udp_address address = { .ipv6.sin6_family = AF_INET6 };
 	bool ipv4 = sv_gid_is_ipv4(&route->sgid);
 
 	if (ipv4)
 		address = sv_udp_address_of(&route->sgid, 0, 0);
-	source->fd = sv_udp_open_sender(&address);
+	source->fd = sv_udp_open_sender(&address, netdev);
 	source->port = sv_udp_port_of(&address);
+	source->netdev = netdev;
 	source->usual = *route;
-	if (source->fd >= 0 && ipv4 &&
-	    !(sv_udp_set_option(source->fd, SOL_IP, IP_TOS, route->traffic_class) &&
-	      sv_udp_set_option(source->fd, SOL_IP, IP_TTL, (int)hop_limit_of(route))))
+	if (source->fd >= 0 && ipv4 && !make_usual(source, route))
 		sv_fd_close(&source->fd);
 	return source->fd >= 0;
 }
@@ -62,10 +81,7 @@ static void add_field(struct msghdr *message, int level, int type, uint32_t valu
 	add_control(message, level, type, &value, sizeof(value));
 }
 
-/*
- * The routing table chooses the interface, since a host's own addresses are reached through lo;
- * but it knows nothing of groups.
- */
+/* The routing table knows nothing of groups, so they need to be given an interface. */
 static void add_ipv4_header(struct msghdr *message, const struct sv_route *route,
 			    const struct sv_route *usual, uint32_t ifindex)
 {
@@ -128,6 +144,7 @@ int sv_udp_transmit(const struct sv_udp_train *trains, unsigned int count, uint3
 	const struct msghdr *first = &messages[0].msg_hdr;
 	unsigned int taken = 0;
 
+	follow_usage(trains->source, &trains->route);
 	do {
 		describe(&messages[taken].msg_hdr, &datagrams[taken], &trains[taken], ifindex,
 			 labels);

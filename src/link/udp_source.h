@@ -12,9 +12,11 @@
 struct sv_udp_source {
 	int fd; /* -1 until it is opened. */
 	uint16_t port;
+	uint8_t unusual;    /* Trains in a row that asked for another header than the usual. */
+	const char *netdev; /* The interface that it is bound to, or NULL. */
 	/*
-	 * What the socket puts in an IPv4 header unasked: the fields of the first route that used
-	 * it. Asking with each datagram would add a quarter to the cost of a small one.
+	 * What the socket puts in an IPv4 header unasked. Asking with each datagram would add a
+	 * quarter to the cost of a small one.
 	 */
 	struct sv_route usual;
 };
@@ -22,7 +24,7 @@ struct sv_udp_source {
 /* Packets of one size, of which the last may be shorter. */
 struct sv_udp_train {
 	struct sv_route route;
-	const struct sv_udp_source *source;
+	struct sv_udp_source *source;
 	uint8_t *bytes;
 	uint32_t size;
 	uint16_t packet_size;
@@ -30,8 +32,12 @@ struct sv_udp_train {
 	bool corrupt; /* One packet, whose ICRC a fault spoils. */
 };
 
-/* Opens a socket for the route's IP version. False with errno. */
-bool sv_udp_source_open(struct sv_udp_source *source, const struct sv_route *route);
+/*
+ * Opens a socket for the route's IP version. Its packets leave by `netdev`, or with NULL where the
+ * routing table says. False with errno.
+ */
+bool sv_udp_source_open(struct sv_udp_source *source, const struct sv_route *route,
+			const char *netdev);
 
 /*
  * Sends the leading trains that share a source, in one system call. Returns how many, or -1 with

@@ -60,6 +60,7 @@ const struct sv_opcode_info sv_opcodes[256] = {
 	UC_OPCODES(INFO, SV_SERVICE_UC, 0)
 	UD_OPCODES(INFO, SV_SERVICE_UD, SV_HAS_DETH)
 	RC_OPCODES(INFO, SV_SERVICE_XRC, SV_HAS_XRCETH)
+	[SV_OP_CNP] = { BARE | SV_HAS_RESERVED, SV_OPERATION_CNP, 12 + 16 },
 	CONTROL(PROBE) CONTROL(PROBE_ANSWER) CONTROL(EXPLANATION)
 	CONTROL(XRC_FORWARD) CONTROL(XRC_VERDICT) CONTROL(XRC_ABORT)
 	CONTROL(XRC_CALL) CONTROL(XRC_RETURN) CONTROL(XRC_EVENT)
@@ -89,7 +90,7 @@ const char *sv_opcode_name(uint8_t opcode)
 
 	if (operation == SV_OPERATION_INVALID || operation == SV_OPERATION_CONTROL)
 		return "?";
-	return opcode_names[opcode & ~SV_SERVICE_MASK];
+	return opcode == SV_OP_CNP ? "CNP" : opcode_names[opcode & ~SV_SERVICE_MASK];
 }
 
 const char *sv_operation_name(enum sv_operation operation)
@@ -106,6 +107,7 @@ const char *sv_operation_name(enum sv_operation operation)
 		"ACK",
 		"a READ response",
 		"an atomic response",
+		"CNP",
 		"a control message",
 	};
 

@@ -45,6 +45,9 @@ enum sv_opcode {
 	SV_OP_ATOMIC_WRITE,
 };
 
+/* RoCEv2's congestion notification packet, which belongs to no service. */
+#define SV_OP_CNP 0x81
+
 /*
  * Messages between the processes of one host, in the range that InfiniBand leaves to
  * manufacturers. Each is a BTH and a payload. They travel only in shared memory, are never
@@ -77,6 +80,7 @@ enum sv_operation {
 	SV_OPERATION_ACK,
 	SV_OPERATION_READ_RESPONSE,
 	SV_OPERATION_ATOMIC_ACK,
+	SV_OPERATION_CNP,
 	SV_OPERATION_CONTROL,
 };
 
@@ -91,12 +95,13 @@ enum sv_opcode_flags {
 	SV_HAS_ATOMICACKETH = 1 << 6,
 	SV_HAS_IMM = 1 << 7,
 	SV_HAS_IETH = 1 << 8,
-	SV_HAS_EXTENSION = (1 << 9) - 1,
-	SV_HAS_PAYLOAD = 1 << 9,
-	SV_IS_FIRST = 1 << 10,
-	SV_IS_LAST = 1 << 11,
-	SV_IS_RESPONSE = 1 << 12,
-	SV_IS_ONE_SIDED = 1 << 13, /* The receiver may not be polling for it. */
+	SV_HAS_RESERVED = 1 << 9, /* A CNP's 16 bytes. */
+	SV_HAS_EXTENSION = (1 << 10) - 1,
+	SV_HAS_PAYLOAD = 1 << 10,
+	SV_IS_FIRST = 1 << 11,
+	SV_IS_LAST = 1 << 12,
+	SV_IS_RESPONSE = 1 << 13,
+	SV_IS_ONE_SIDED = 1 << 14, /* The receiver may not be polling for it. */
 };
 
 struct sv_opcode_info {

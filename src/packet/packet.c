@@ -7,6 +7,8 @@ enum {
 	BTH_FLAG_BITS = SV_PACKET_SOLICITED | SV_PACKET_MIGRATED,
 	BTH_PADDING_SHIFT = 4,
 	BTH_VERSION_MASK = 0x0f,
+	BTH_MARKS_OFFSET = 4,
+	BTH_BECN = 0x40,
 	FETH_MASK = 0x3f,
 };
 
@@ -46,6 +48,10 @@ static void write_extensions(const struct sv_packet *packet, unsigned int flags,
 		sv_put64(at, packet->swap_add);
 	if (flags & (SV_HAS_IMM | SV_HAS_IETH))
 		sv_put32(at, packet->immediate);
+	if (flags & SV_HAS_RESERVED) {
+		at[BTH_MARKS_OFFSET - SV_BTH_SIZE] = BTH_BECN;
+		memset(at, 0, 16);
+	}
 }
 
 size_t sv_packet_write_headers(const struct sv_packet *packet, uint8_t *to)

@@ -114,6 +114,12 @@ static inline uint32_t sv_packet_wire_size(const struct sv_packet *packet)
 	       SV_ICRC_SIZE;
 }
 
+/* A NIC that has no alternate path sets MigReq in everything but a CNP. */
+static inline uint8_t sv_packet_migration_flag(const struct sv_packet *packet)
+{
+	return packet->opcode == SV_OP_CNP ? 0 : SV_PACKET_MIGRATED;
+}
+
 /* How many packets a message takes; an empty one takes one. */
 static inline uint32_t sv_packets_for(uint32_t length, unsigned int mtu_shift)
 {

@@ -26,6 +26,13 @@ enum sv_route_flags {
 	SV_ROUTE_NO_GRH = 1 << 1, /* Addressed by LID alone, on an InfiniBand port. */
 };
 
+/* The low two bits of a traffic class (RFC 3168). */
+enum sv_ecn {
+	SV_ECN_CAPABLE = 2,   /* ECT(0) */
+	SV_ECN_CONGESTED = 3, /* CE */
+	SV_ECN_MASK = 3,
+};
+
 static inline bool sv_gid_equal(const union ibv_gid *a, const union ibv_gid *b)
 {
 	return memcmp(a->raw, b->raw, sizeof(a->raw)) == 0;

@@ -35,6 +35,7 @@ static uint8_t source[SV_MAX_BURST];
 static struct {
 	unsigned int count;
 	unsigned int datagrams;
+	unsigned int congested;
 	struct sv_packet packets[MAX_ARRIVALS];
 	struct sv_route route;
 	size_t size;
@@ -47,6 +48,7 @@ static void arrive(struct sv_udp_receiver *from, const struct sv_udp_arrival *ar
 
 	(void)from;
 	got.packets[got.count++] = incoming->packet;
+	got.congested += arrival->congested;
 	got.route = *incoming->route;
 	memcpy(got.bytes + got.size, incoming->payload, incoming->packet.length);
 	got.size += incoming->packet.length;
@@ -141,7 +143,8 @@ static void packets_go_singly_once_the_kernel_refuses_a_train(void **state)
 	(void)state;
 	post(message(SV_OP_SEND_ONLY, 40 * 1024, 10));
 	/* A socket without checksums cannot segment. */
-	assert_true(sv_udp_set_option(sender.sources[true][SLOT].fd, SOL_SOCKET, SO_NO_CHECK, 1));
+	assert_true(sv_udp_set_option(sender.sources[SV_UDP_SOURCE_IPV4][SLOT].fd, SOL_SOCKET,
+				      SO_NO_CHECK, 1));
 	expect_packets(pool.sockets[SLOT], 40);
 	post(message(SV_OP_SEND_ONLY, 2048, 10));
 	expect_packets(pool.sockets[SLOT], 42);
@@ -172,6 +175,64 @@ static void the_ip_header_follows_the_route(void **state)
 	post(message(SV_OP_SEND_ONLY, 3000, 10));
 	expect_packets(pool.sockets[SLOT], 5);
 	assert_memory_equal(&got.route, &route, sizeof(route));
+}
+
+static void the_ip_header_is_right_while_a_new_one_becomes_the_usual(void **state)
+{
+	(void)state;
+	for (unsigned int i = 0; i < 60; i++) {
+		route.traffic_class = (uint8_t)(i / 20 % 2 * 0x62);
+		route.hop_limit = (uint8_t)(5 + i / 20);
+		post(message(SV_OP_SEND_ONLY, 5, 0));
+		expect_packets(pool.sockets[SLOT], i + 1);
+		assert_memory_equal(&got.route, &route, sizeof(route));
+	}
+}
+
+static void a_cnp_is_as_a_nic_sends_it_and_all_else_has_migreq(void **state)
+{
+	const uint8_t cnp[28] = { 0x81,
+				  0,
+				  0xff,
+				  0xff,
+				  0x40,
+				  QP_NUMBER >> 16 & 0xff,
+				  QP_NUMBER >> 8 & 0xff,
+				  QP_NUMBER & 0xff };
+	struct sv_outgoing notification = message(SV_OP_CNP, 0, 0);
+
+	(void)state;
+	post(message(SV_OP_SEND_ONLY, 2048, 10));
+	expect_packets(pool.sockets[SLOT], 2);
+	assert_true(got.packets[0].flags & got.packets[1].flags & SV_PACKET_MIGRATED);
+
+	notification.packet.pkey = SV_DEFAULT_PKEY;
+	post(notification);
+	expect_packets(pool.sockets[SLOT], 3);
+	assert_int_equal(receiver.messages[0].msg_len, sizeof(cnp) + SV_ICRC_SIZE);
+	assert_memory_equal(receiver.buffers[0], cnp, sizeof(cnp));
+}
+
+static void a_mark_or_a_nearly_full_socket_is_congestion_to_senders_that_heed_ecn(void **state)
+{
+	(void)state;
+	assert_true(sv_udp_set_option(pool.sockets[SLOT], SOL_SOCKET, SO_RCVBUF, 64 * 1024));
+	for (uint8_t ecn = 0; ecn <= SV_ECN_MASK; ecn++) {
+		memset(&got, 0, sizeof(got));
+		route.traffic_class = ecn;
+		post(message(SV_OP_SEND_ONLY, 4, 0));
+		expect_packets(pool.sockets[SLOT], 1);
+		assert_int_equal(got.congested, ecn == SV_ECN_CONGESTED);
+
+		for (int i = 0; i < MAX_ARRIVALS - 1; i++) {
+			post(message(SV_OP_SEND_ONLY, 4, 0));
+			assert_true(sv_udp_flush(&sender));
+		}
+		got.congested = 0;
+		sv_udp_receive(&receiver, pool.sockets[SLOT]);
+		assert_int_equal(got.congested, ecn ? SV_UDP_BATCH : 0);
+		sv_udp_drain(&receiver, pool.sockets[SLOT]);
+	}
 }
 
 static void a_payload_is_gathered_from_its_pieces(void **state)
@@ -279,6 +340,9 @@ int main(void)
 		LINK_TEST(consecutive_messages_and_a_closing_ack_share_a_train),
 		LINK_TEST(packets_go_singly_once_the_kernel_refuses_a_train),
 		LINK_TEST(the_ip_header_follows_the_route),
+		LINK_TEST(the_ip_header_is_right_while_a_new_one_becomes_the_usual),
+		LINK_TEST(a_cnp_is_as_a_nic_sends_it_and_all_else_has_migreq),
+		LINK_TEST(a_mark_or_a_nearly_full_socket_is_congestion_to_senders_that_heed_ecn),
 		LINK_TEST(a_payload_is_gathered_from_its_pieces),
 		LINK_TEST(a_link_on_lo_sends_only_to_its_own_addresses),
 		LINK_TEST(a_newcomer_keeps_the_steering_when_the_founder_leaves),

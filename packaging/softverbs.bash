@@ -16,12 +16,19 @@ _softverbs_rule() {
 	compopt -o nospace 2>/dev/null
 }
 
+_softverbs_quirk() {
+	local names word=${COMP_WORDS[COMP_CWORD]#=}
+	names=$("${COMP_WORDS[0]}" run --strict=help | sed -n '/^Leniencies/q; s/^  \([a-z][a-z-]*\).*/\1/p')
+	mapfile -t COMPREPLY < <(compgen -P "${word%"${word##*,}"}" -W "$names" -- "${word##*,}")
+}
+
 _softverbs_argument() { # The argument's name in the help
 	local interfaces=(/sys/class/net/*)
 	case $1 in
 	IF) _softverbs_offer -W "${interfaces[*]##*/}" ;;
 	LEVEL) _softverbs_offer -W 'quiet warn info trace' ;;
 	RULE) _softverbs_rule ;;
+	QUIRK) _softverbs_quirk ;;
 	FILE) compopt -o default 2>/dev/null ;;
 	esac
 }
@@ -42,6 +49,7 @@ _softverbs_run() {
 	for ((i = 2; i < COMP_CWORD; i++)); do
 		# Bash breaks words at = and :, so the word after one still belongs to the same value.
 		if [[ ${COMP_WORDS[i]} == [=:] ]]; then
+			[[ ${COMP_WORDS[i - 1]} == --strict ]] && argument=QUIRK
 			argument=${argument:-VALUE}
 		elif [[ $argument ]]; then
 			argument=''

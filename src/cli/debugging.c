@@ -30,8 +30,9 @@ static bool settle_seed(const struct sv_config *config, const struct sv_log *log
 
 	(void)snprintf(seed, sizeof(seed), "%" PRIu64,
 		       config->has_seed ? config->seed : sv_random_next(&random));
-	sv_log(log, SV_LOG_WARN, "injecting faults with seed %s; --seed %s makes the same choices",
-	       seed, seed);
+	sv_log(log, config->faults[0] || !config->has_seed ? SV_LOG_WARN : SV_LOG_INFO,
+	       "%s with seed %s; --seed %s makes the same choices",
+	       config->faults[0] ? "injecting faults" : "strict", seed, seed);
 	return sv_environment_set(sv_options[SV_OPTION_SEED].variable, seed);
 }
 
@@ -59,5 +60,5 @@ bool sv_debugging_prepare(const struct sv_config *config)
 	const struct sv_log log = { .level = config->log_level, .file = config->log_file };
 
 	return check_rules(config) && (!config->pcap[0] || start_capture(config->pcap, &log)) &&
-	       (!config->faults[0] || settle_seed(config, &log));
+	       ((!config->faults[0] && !config->strict) || settle_seed(config, &log));
 }

@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/environment.h"
 #include "cli/like.h"
+#include "cli/quirks.h"
 #include "config/option.h"
 #include "host/port.h"
 
@@ -23,29 +24,28 @@ struct given {
 	const char *replaced; /* An earlier one that differs and has no effect, or NULL. */
 };
 
+static void print_option(const char *flag, const char *argument, bool is_optional, const char *help)
+{
+	int width =
+		printf(is_optional ? "  --%s[=%s]" : "  --%s %s", flag, argument ? argument : "");
+
+	printf("%s%*s%s\n", width < 20 ? "" : "\n", width < 20 ? 20 - width : 20, "", help);
+}
+
 void sv_options_print_help(void)
 {
 	for (const struct sv_option *option = sv_options; option < sv_options + SV_OPTION_COUNT;
-	     option++) {
-		int width =
-			printf("  --%s %s", option->flag, option->argument ? option->argument : "");
-
-		printf("%*s%s\n", 20 - width, "", option->help);
-	}
+	     option++)
+		print_option(option->flag, option->argument, option->form == SV_FORM_OPTIONAL,
+			     option->help);
 	printf("\nEach option has a variable too: SOFTVERBS_LOG_FILE for --log-file, and so on.\n"
 	       "Without --netdev, --addr or --no-shm the device reaches this host only.\n");
 }
 
 void sv_options_print_own_help(const struct sv_own_option *table, size_t count)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct sv_own_option *option = &table[i];
-		int width = printf(option->is_optional ? "  --%s[=%s]" : "  --%s %s", option->flag,
-				   option->argument);
-
-		printf("%s%*s%s\n", width < 20 ? "" : "\n", width < 20 ? 20 - width : 20, "",
-		       option->help);
-	}
+	for (size_t i = 0; i < count; i++)
+		print_option(table[i].flag, table[i].argument, table[i].is_optional, table[i].help);
 }
 
 int sv_print_version(void)
@@ -65,11 +65,17 @@ static int export_flag(enum sv_option_id id, const char *value)
 			       option->flag, option->argument);
 	if (id == SV_OPTION_SET && strcmp(value, "help") == 0)
 		return sv_like_print_keys();
+	if (id == SV_OPTION_STRICT && strcmp(value, "help") == 0)
+		return sv_quirks_print_help();
 
 	/* The file of --like is read later, and only once. */
 	sv_config_defaults(&trial);
-	if (id != SV_OPTION_LIKE && !option->apply(&trial, value, &reason))
-		return sv_fail(SV_EXIT_USAGE, "--%s: %s", option->flag, reason.text);
+	if (id != SV_OPTION_LIKE && !option->apply(&trial, value, &reason)) {
+		sv_complain("--%s: %s", option->flag, reason.text);
+		if (id == SV_OPTION_STRICT)
+			sv_quirks_print_names();
+		return SV_EXIT_USAGE;
+	}
 
 	bool done = option->form == SV_FORM_LIST
 			    ? sv_environment_append(option->variable, ";", value)
@@ -126,6 +132,25 @@ static void note_flag(struct given *given, const struct sv_option *option, const
 	given->value = value;
 }
 
+static int argument_of(const struct sv_option *option)
+{
+	if (option->form == SV_FORM_OPTIONAL)
+		return optional_argument;
+	return option->form == SV_FORM_SWITCH ? no_argument : required_argument;
+}
+
+/* In `--strict QUIRK -- PROGRAM` the quirk would be taken for the program. */
+static bool is_detached_list(const char *word)
+{
+	struct sv_config trial = { 0 };
+	struct sv_reason reason;
+
+	/* `true` and `yes` are programs too. */
+	return word && word[0] != '-' &&
+	       (strcmp(word, "help") == 0 || sv_quirk_find(word) < SV_QUIRK_COUNT ||
+		(strchr(word, ',') && sv_options[SV_OPTION_STRICT].apply(&trial, word, &reason)));
+}
+
 static int export_flags(struct sv_own_options *own, int argc, char **argv, const char *usage,
 			struct given given[SV_OPTION_COUNT])
 {
@@ -136,9 +161,8 @@ static int export_flags(struct sv_own_options *own, int argc, char **argv, const
 	int status = SV_PROCEED;
 
 	for (int id = 0; id < SV_OPTION_COUNT; id++)
-		flags[id] =
-			(struct option){ sv_options[id].flag, sv_options[id].form != SV_FORM_SWITCH,
-					 NULL, FIRST_ID + id };
+		flags[id] = (struct option){ sv_options[id].flag, argument_of(&sv_options[id]),
+					     NULL, FIRST_ID + id };
 	add_own_flags(own, flags + SV_OPTION_COUNT + 2);
 	while (status == SV_PROCEED) {
 		const char *word = argv[optind];
@@ -164,6 +188,11 @@ static int export_flags(struct sv_own_options *own, int argc, char **argv, const
 
 		enum sv_option_id id = (enum sv_option_id)(code - FIRST_ID);
 
+		if (id == SV_OPTION_STRICT && !optarg && is_detached_list(argv[optind]))
+			return sv_fail(
+				SV_EXIT_USAGE,
+				"--strict takes its value after an equals sign: --strict=%.200s",
+				argv[optind]);
 		note_flag(&given[id], &sv_options[id], optarg ? optarg : "1");
 		status = export_flag(id, given[id].value);
 		if (own->see)

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "config/quirk.h"
 #include "explain/log.h"
 
 /* Ceilings that size arrays. No setting raises a limit above its default. */
@@ -61,6 +62,8 @@ struct sv_config {
 	char faults[4096];   /* Rules, separated by semicolons. */
 	bool has_seed;
 	uint64_t seed;
+	bool strict;
+	uint64_t quirks; /* SV_QUIRK_BIT() of those that are on. */
 
 	/*
 	 * What the device advertises and enforces. A GUID of zero stands for the port's. The port's
@@ -73,6 +76,11 @@ struct sv_config {
 	char board_id[64];
 	enum sv_gid_layout gid_layout;
 };
+
+static inline bool sv_has_quirk(const struct sv_config *config, enum sv_quirk_id id)
+{
+	return sv_unlikely(config->quirks & SV_QUIRK_BIT(id));
+}
 
 /* Fills in why a setting is wrong, and returns false. */
 #define sv_misconfigured(reason, ...) sv_because(reason, SV_CAUSE_BAD_CONFIGURATION, __VA_ARGS__)

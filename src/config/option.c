@@ -8,6 +8,7 @@
 #include "config/devices.h"
 #include "config/devinfo.h"
 #include "config/number.h"
+#include "config/strictness.h"
 
 static int find_word(const char *value, const char *const *words)
 {
@@ -126,6 +127,10 @@ const struct sv_option sv_options[SV_OPTION_COUNT] = {
 		"one device, as name=NAME,netdev=IF,addr=IP; repeatable", sv_devices_apply_list },
 	[SV_OPTION_DEVICES] = { "devices", "SOFTVERBS_DEVICES", SV_FORM_VALUE, "N",
 		"have N devices, soft0 and on, up to 16", sv_devices_apply_count },
+	[SV_OPTION_SEED] = { "seed", "SOFTVERBS_SEED", SV_FORM_VALUE, "N",
+		"repeat the random choices of --strict and --fault", apply_seed },
+	[SV_OPTION_STRICT] = { "strict", "SOFTVERBS_STRICT", SV_FORM_OPTIONAL, "QUIRK,...",
+		"be the least forgiving NIC allowed; see `--strict=help`", sv_strictness_apply },
 	[SV_OPTION_LIKE] = { "like", "SOFTVERBS_LIKE", SV_FORM_PATH, "FILE",
 		"take limits and ids from saved `ibv_devinfo -v` output", apply_like },
 	[SV_OPTION_SET] = { "set", "SOFTVERBS_SET", SV_FORM_LIST, "KEY=VALUE",
@@ -140,8 +145,6 @@ const struct sv_option sv_options[SV_OPTION_COUNT] = {
 		"capture all traffic as RoCEv2 frames", apply_pcap },
 	[SV_OPTION_FAULT] = { "fault", "SOFTVERBS_FAULT", SV_FORM_LIST, "RULE",
 		"inject a fault, such as drop:p=0.01; repeatable", apply_fault },
-	[SV_OPTION_SEED] = { "seed", "SOFTVERBS_SEED", SV_FORM_VALUE, "N",
-		"make the faults' random choices repeatable", apply_seed },
 };
 /* clang-format on */
 

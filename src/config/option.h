@@ -18,6 +18,8 @@ enum sv_option_id {
 	SV_OPTION_NAME,
 	SV_OPTION_DEVICE,
 	SV_OPTION_DEVICES,
+	SV_OPTION_SEED,
+	SV_OPTION_STRICT,
 	SV_OPTION_LIKE,
 	SV_OPTION_SET,
 	SV_OPTION_LOG,
@@ -25,15 +27,15 @@ enum sv_option_id {
 	SV_OPTION_CHECK,
 	SV_OPTION_PCAP,
 	SV_OPTION_FAULT,
-	SV_OPTION_SEED,
 	SV_OPTION_COUNT
 };
 
 enum sv_option_form {
 	SV_FORM_SWITCH, /* The flag has no argument, and sets the variable to 1. */
 	SV_FORM_VALUE,
-	SV_FORM_PATH, /* Made absolute, since the program may change its directory. */
-	SV_FORM_LIST, /* The flag may be repeated; the variable has semicolons between items. */
+	SV_FORM_OPTIONAL, /* A switch, unless a value follows an equals sign. */
+	SV_FORM_PATH,	  /* Made absolute, since the program may change its directory. */
+	SV_FORM_LIST,	  /* The flag may be repeated; the variable has semicolons between items. */
 };
 
 struct sv_option {

@@ -41,6 +41,8 @@ class Help(unittest.TestCase):
     def test_values_complete(self):
         self.assertEqual(complete("run", "--log", "t"), ["trace"])
         self.assertEqual(complete("run", "--log", "=", "t"), ["trace"])
+        self.assertEqual(complete("run", "--strict", "=", "memlock,small-m"),
+                         ["memlock,small-mtu"])
         self.assertIn("lo", complete("run", "--netdev", "l"))
         self.assertEqual(complete("inject", "1", "dr"), ["drop"])
 

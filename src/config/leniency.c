@@ -1,0 +1,36 @@
+#include "config/leniency.h"
+
+/* clang-format off */
+const struct sv_leniency sv_leniencies[SV_LENIENCY_COUNT] = {
+	[SV_LENIENCY_EARLY_REQUEST] = { "early-request", SV_QUIRK_PROMPT_REJECT,
+		"A connection request waits 0.2 s for a listener.",
+		"On a NIC a client needs milliseconds to get that far, and `perftest -R` counts on it." },
+	[SV_LENIENCY_CLOSING_GRACE] = { "closing-grace", SV_QUIRK_BARE_CM,
+		"Closing a CM channel waits for a thread that is about to read it.",
+		"`rping` exits with an error if its event thread finds the channel closed." },
+	[SV_LENIENCY_ANSWERED_DISCONNECT] = { "answered-disconnect", SV_QUIRK_BARE_CM,
+		"A disconnect that the program ignores is answered after a second.",
+		"The peer would wait for a minute." },
+	[SV_LENIENCY_PACED_POLLS] = { "paced-polls", SV_QUIRK_BUNCHED_COMPLETIONS,
+		"A poll stops at the large message that satisfies it.",
+		"On a wire they arrive apart, and programs that poll until the CQ is empty count on it." },
+	[SV_LENIENCY_EQUAL_KEYS] = { "equal-keys", SV_QUIRK_DISTINCT_KEYS,
+		"A region's lkey and rkey are equal.",
+		"They are on Mellanox NICs, and DiSNI sends the lkey as the rkey." },
+	[SV_LENIENCY_ROUNDED_DEPTHS] = { "rounded-depths", SV_QUIRK_EXACT_DEPTHS,
+		"Queues are rounded up to a power of two.",
+		"Programs written on Mellanox NICs use room that they did not ask for." },
+	[SV_LENIENCY_SPARE_SGES] = { "spare-sges", SV_QUIRK_EXACT_SGES,
+		"A request has room for one scatter/gather entry and 16 inline bytes at least.",
+		"Programs that ask for none use them." },
+	[SV_LENIENCY_SPARE_READS] = { "spare-reads", SV_QUIRK_EXACT_READ_DEPTH,
+		"A responder takes 128 READs at once, whatever its max_dest_rd_atomic above 0.",
+		"A NIC refuses only when it has really run out, which depends on timing." },
+	[SV_LENIENCY_PURGED_COMPLETIONS] = { "purged-completions", SV_QUIRK_STALE_COMPLETIONS,
+		"Destroying a QP removes its completions from the CQs.",
+		"Mellanox NICs do, and programs free what those completions point to." },
+	[SV_LENIENCY_UNCOUNTED_MEMORY] = { "uncounted-memory", SV_QUIRK_MEMLOCK,
+		"`ulimit -l` does not apply.",
+		"Nothing is pinned, and containers have a limit that few RDMA programs fit." },
+};
+/* clang-format on */

@@ -19,8 +19,10 @@ const char *sv_cm_state_name(enum sv_cm_state state)
 void sv_cm_init(struct sv_cm *cm)
 {
 	cm->connections = (struct sv_table){ 0 };
-	for (size_t i = 0; i < SV_CM_BUCKETS; i++)
+	for (size_t i = 0; i < SV_CM_BUCKETS; i++) {
 		sv_list_init(&cm->buckets[i]);
+		sv_list_init(&cm->qp_buckets[i]);
+	}
 }
 
 void sv_cm_destroy(struct sv_cm *cm)

@@ -35,6 +35,7 @@ enum sv_cm_event_type {
 	SV_CM_EVENT_UNREACHABLE,   /* A request or a REP went unanswered. */
 	SV_CM_EVENT_DISCONNECTED,  /* At most once. */
 	SV_CM_EVENT_DREP_OVERDUE,  /* The owner left a DREQ unanswered, so the CM has answered. */
+	SV_CM_EVENT_STALE,	   /* The peer has offered its QP number to another connection. */
 	SV_CM_EVENT_TIMEWAIT_EXIT, /* Only after DISCONNECTED. */
 };
 
@@ -85,6 +86,9 @@ struct sv_connection {
 	uint64_t request_transaction; /* On the passive side, to know the request's duplicates. */
 	uint64_t service_id;
 	struct sv_list bucket; /* Passive connections, by the peer's id. */
+	uint64_t peer_guid;
+	struct sv_list
+		qp_bucket; /* By the peer's QP number, from when that is known until time-wait. */
 
 	struct sv_timer timer; /* For the state's retry or time limit. */
 	struct sv_timer death; /* Runs once the peer's process has ended. */
@@ -120,6 +124,7 @@ struct sv_cm {
 
 	struct sv_table connections; /* By local id. */
 	struct sv_list buckets[SV_CM_BUCKETS];
+	struct sv_list qp_buckets[SV_CM_BUCKETS];
 };
 
 static inline uint8_t sv_cm_slot_of(uint32_t id)

@@ -88,6 +88,8 @@ static void start_retries(struct sv_connection *connection)
 void sv_connection_enter(struct sv_connection *connection, enum sv_cm_state state)
 {
 	connection->state = state;
+	if (state >= SV_CM_TIMEWAIT)
+		sv_list_remove(&connection->qp_bucket);
 	if (!connection->owner && is_finished(connection)) {
 		sv_connection_free(connection);
 		return;
@@ -304,6 +306,7 @@ struct sv_connection *sv_connection_create(struct sv_cm *cm, const struct sv_cm_
 		return NULL;
 	*connection = (struct sv_connection){ .cm = cm, .path = *path, .terms.qp_type = qp_type };
 	sv_list_init(&connection->bucket);
+	sv_list_init(&connection->qp_bucket);
 	sv_timer_init(&connection->timer, expire);
 	sv_timer_init(&connection->death, mourn);
 	do
@@ -320,6 +323,7 @@ void sv_connection_free(struct sv_connection *connection)
 	sv_timer_stop(cm->timers, &connection->timer);
 	sv_timer_stop(cm->timers, &connection->death);
 	sv_list_remove(&connection->bucket);
+	sv_list_remove(&connection->qp_bucket);
 	sv_table_remove(&cm->connections, connection->local_id);
 	free(connection);
 }

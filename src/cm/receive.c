@@ -100,12 +100,41 @@ static void take_terms(struct sv_connection *connection, const struct sv_mad *ma
 	struct sv_cm_terms *terms = &connection->terms;
 
 	connection->remote_id = mad->local_id;
+	connection->peer_guid = mad->guid;
 	terms->peer_qp_number =
 		terms->qp_type == IBV_QPT_XRC_SEND ? mad->eec_number : mad->qp_number;
 	terms->sq_psn = mad->psn;
 	terms->responder_resources = (uint8_t)mad->initiator_depth;
 	terms->initiator_depth = (uint8_t)mad->responder_resources;
 	terms->rnr_retry_count = (uint8_t)mad->rnr_retry_count;
+}
+
+/* Soft devices need not have unique GUIDs, so off this host the address must agree too. */
+static bool have_one_peer_qp(const struct sv_connection *a, const struct sv_connection *b)
+{
+	return a->terms.peer_qp_number == b->terms.peer_qp_number && a->peer_guid == b->peer_guid &&
+	       ((a->path.lossless && b->path.lossless) || is_from_peer(a, &b->path));
+}
+
+/* A QP has one connection at a time. Returns the other one that has the peer's QP, or NULL. */
+static struct sv_connection *claim_peer_qp(struct sv_connection *connection)
+{
+	struct sv_list *bucket =
+		&connection->cm->qp_buckets[connection->terms.peer_qp_number % SV_CM_BUCKETS];
+
+	sv_list_for_each(old, bucket, struct sv_connection, qp_bucket)
+		if (have_one_peer_qp(old, connection))
+			return old;
+	sv_list_append(bucket, &connection->qp_bucket);
+	return NULL;
+}
+
+/* The peer has offered its QP again, so it has lost this connection. */
+static void end_stale(struct sv_connection *connection)
+{
+	sv_connection_report(connection, SV_CM_EVENT_STALE, SV_CM_BY_PEER, NULL);
+	if (connection->state == SV_CM_ESTABLISHED)
+		sv_cm_disconnect(connection);
 }
 
 static void take_request(struct sv_connection *connection, const struct sv_mad *request)
@@ -138,6 +167,14 @@ static void turn_down(struct sv_connection *connection, enum sv_reject_reason re
 
 static void offer_request(struct sv_connection *connection, const struct sv_mad *request)
 {
+	struct sv_connection *stale =
+		request->kind == SV_MAD_REQ ? claim_peer_qp(connection) : NULL;
+
+	if (stale) {
+		turn_down(connection, SV_REJECT_STALE);
+		end_stale(stale);
+		return;
+	}
 	switch (connection->cm->ops->request(connection, request)) {
 	case SV_CM_TAKEN:
 		break;
@@ -209,14 +246,33 @@ static void reject_rep(struct sv_cm *cm, const struct sv_cm_path *path, const st
 				 .status = SV_REJECT_INVALID_ID });
 }
 
+static void take_rep(struct sv_connection *connection, const struct sv_mad *rep)
+{
+	take_terms(connection, rep);
+
+	struct sv_connection *stale = claim_peer_qp(connection);
+
+	if (!stale) {
+		sv_connection_report(connection, SV_CM_EVENT_REPLY, SV_CM_BY_PEER, rep);
+		sv_connection_enter(connection, SV_CM_REP_RECEIVED);
+		return;
+	}
+
+	struct sv_mad rejection = { .status = SV_REJECT_STALE };
+
+	connection->state = SV_CM_REP_RECEIVED;
+	sv_cm_reject(connection, &rejection);
+	/* Linux would leave the owner to its retries, which could only fail again. */
+	sv_connection_report(connection, SV_CM_EVENT_REJECTED, SV_CM_BY_US, &rejection);
+	end_stale(stale);
+}
+
 static void on_rep(struct sv_connection *connection, const struct sv_cm_path *path,
 		   const struct sv_mad *rep)
 {
 	if (connection->state == SV_CM_REQ_SENT) {
 		connection->path.slot = path->slot;
-		take_terms(connection, rep);
-		sv_connection_report(connection, SV_CM_EVENT_REPLY, SV_CM_BY_PEER, rep);
-		sv_connection_enter(connection, SV_CM_REP_RECEIVED);
+		take_rep(connection, rep);
 		return;
 	}
 	count_duplicate(connection->cm);

@@ -107,6 +107,8 @@ CAUSE(NO_ROOM_FOR_RESPONSE, 143, "no-room-for-response", ENOSPC, "")
 CAUSE(INHERITED_CHANNEL, 144, "inherited-channel", EACCES,
       "create channels and ids after fork, in the process that uses them")
 CAUSE(BAD_DATAGRAM, 145, "bad-datagram", EPROTO, "")
+CAUSE(STALE_CONNECTION, 150, "stale-connection", ECONNREFUSED,
+      "give each connection a QP number of its own")
 
 /* 192 to 223: the network. */
 CAUSE(UDP_PORT_IN_USE, 192, "udp-port-in-use", EADDRINUSE,

@@ -12,6 +12,7 @@
 struct command {
 	const char *verb;
 	int (*run)(struct sv_ucma_call *call);
+	void (*on_failure)(struct sv_ucma_call *call); /* Even an injected one. May be NULL. */
 	uint16_t size;
 	uint16_t min_size; /* Older libraries send less. */
 	bool has_id;
@@ -66,7 +67,7 @@ static const struct command commands[] = {
 		GROWN_ARGUMENTS(connect, reserved), ID(connect) },
 	[RDMA_USER_CM_CMD_LISTEN] = { "rdma_listen", sv_ucma_listen, ON_ID(listen) },
 	[RDMA_USER_CM_CMD_ACCEPT] = { "rdma_accept", sv_ucma_accept,
-		GROWN_ARGUMENTS(accept, reserved), ID(accept) },
+		GROWN_ARGUMENTS(accept, reserved), ID(accept), .on_failure = sv_ucma_accept_failed },
 	[RDMA_USER_CM_CMD_REJECT] = { "rdma_reject", sv_ucma_reject, ON_ID(reject) },
 	[RDMA_USER_CM_CMD_DISCONNECT] = { "rdma_disconnect", sv_ucma_disconnect,
 		ON_ID(disconnect) },
@@ -177,6 +178,13 @@ static int find_id(struct sv_ucma_call *call, const struct command *command)
 	return 0;
 }
 
+static int fail(struct sv_ucma_call *call, const struct command *command, int error)
+{
+	if (command->on_failure)
+		command->on_failure(call);
+	return error;
+}
+
 static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool *must_wait)
 {
 	struct request request = { 0 };
@@ -189,10 +197,11 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 		return error;
 	}
 	if ((error = sv_injection_strike_call(call->ucma->engine, request.command->verb)))
-		return error;
+		return fail(call, request.command, error);
 	if (request.command->run != sv_ucma_get_event)
 		sv_ucma_channel_note_command(call->channel);
-	error = request.command->run(call);
+	if ((error = request.command->run(call)))
+		fail(call, request.command, error);
 	*must_wait = error == EAGAIN && request.command->run == sv_ucma_get_event &&
 		     sv_fd_blocks(call->fd);
 	if (*must_wait)

@@ -111,7 +111,8 @@ static int check_connect(const struct sv_ucma_call *call)
 	if (id->state != SV_ID_ROUTE_RESOLVED)
 		return sv_ucma_refuse_state(id, "in ROUTE_RESOLVED");
 	if (!call->in.connect.conn_param.valid)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT, "the parameters are not valid");
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
+					"the parameters are not valid");
 	if (sv_gid_is_multicast(&id->destination.gid))
 		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
 					"a multicast group is joined, not connected to");
@@ -179,6 +180,13 @@ int sv_ucma_accept(struct sv_ucma_call *call)
 	return 0;
 }
 
+void sv_ucma_accept_failed(struct sv_ucma_call *call)
+{
+	if (call->id->connection)
+		sv_cm_reject(call->id->connection,
+			     &(struct sv_mad){ .status = SV_REJECT_CONSUMER });
+}
+
 int sv_ucma_reject(struct sv_ucma_call *call)
 {
 	const struct rdma_ucm_reject *in = &call->in.reject;
@@ -186,8 +194,8 @@ int sv_ucma_reject(struct sv_ucma_call *call)
 	struct sv_mad rejection = { .status = in->reason ? in->reason : SV_REJECT_CONSUMER };
 
 	if (rejection.status != SV_REJECT_CONSUMER && rejection.status != SV_REJECT_VENDOR_OPTION)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT,
-				 "a program cannot give reason %u", in->reason);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
+					"a program cannot give reason %u", in->reason);
 
 	int error = add_private_data(call, &rejection,
 				     id->qp_type == IBV_QPT_UD ? SV_MAD_SIDR_REP : SV_MAD_REJ, 0,
@@ -205,8 +213,8 @@ int sv_ucma_notify(struct sv_ucma_call *call)
 	struct sv_connection *connection = call->id->connection;
 
 	if (call->in.notify.event != IBV_EVENT_COMM_EST)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT,
-				 "only IBV_EVENT_COMM_EST concerns the connection manager");
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
+					"only IBV_EVENT_COMM_EST concerns the connection manager");
 	if (connection && connection->state == SV_CM_ESTABLISHED)
 		return sv_refuse(call->log, SV_CAUSE_ALREADY_ESTABLISHED, "the RTU came first");
 	if (!connection || !sv_cm_establish(connection))

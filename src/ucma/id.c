@@ -117,8 +117,8 @@ int sv_ucma_create_id(struct sv_ucma_call *call)
 	else if (in->ps == RDMA_PS_UDP || in->ps == RDMA_PS_IPOIB)
 		qp_type = IBV_QPT_UD;
 	else if (in->ps != RDMA_PS_IB)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT, "%#x is not a port space",
-				 in->ps);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT, "%#x is not a port space",
+					in->ps);
 
 	struct sv_ucma_id *id = sv_ucma_id_create(call->channel, in->ps, qp_type);
 
@@ -166,15 +166,15 @@ int sv_ucma_migrate_id(struct sv_ucma_call *call)
 	struct sv_ucma_key key;
 
 	if (!id || !call->identify((int)in->fd, &key))
-		return sv_refuse(call->log, SV_CAUSE_BAD_HANDLE,
-				 "there is no id %u, or descriptor %u is no event channel", in->id,
-				 in->fd);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_HANDLE,
+					"there is no id %u, or descriptor %u is no event channel",
+					in->id, in->fd);
 
 	struct sv_ucma_channel *from = id->channel;
 
 	if (sv_ucma_channel_find(call->ucma->engine, key) != from || !sv_list_is_linked(&id->node))
-		return sv_refuse(call->log, SV_CAUSE_BAD_OBJECT, "id %u is not on descriptor %u",
-				 in->id, in->fd);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_OBJECT,
+					"id %u is not on descriptor %u", in->id, in->fd);
 	if (from != call->channel) {
 		move(id, call->channel);
 		sv_ucma_channel_settle(from, (int)in->fd);
@@ -216,8 +216,8 @@ int sv_ucma_write_event(struct sv_ucma_call *call)
 	const struct sv_ucma_write_event *in = &call->in.write_event;
 
 	if (in->event != SV_UCMA_USER && in->event != SV_UCMA_INTERNAL)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT,
-				 "a program cannot write event %u", in->event);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
+					"a program cannot write event %u", in->event);
 
 	struct sv_ucma_event *event = sv_ucma_post(call->id, in->event, (int)in->status);
 

@@ -177,6 +177,9 @@ static void explain_rejection(const struct sv_ucma_id *id, const struct sv_mad *
 	} else if (mad->status == (sidr ? SV_SIDR_REJECTED : SV_REJECT_CONSUMER)) {
 		explain(id, SV_LOG_INFO, SV_CAUSE_REJECTED,
 			"the peer rejected it or destroyed its id");
+	} else if (!sidr && mad->status == SV_REJECT_STALE) {
+		explain(id, SV_LOG_WARN, SV_CAUSE_STALE_CONNECTION,
+			"rejected as stale: its QP number is in another connection with that peer");
 	} else if (!sidr && mad->status == SV_REJECT_TIMEOUT) {
 		explain(id, SV_LOG_INFO, SV_CAUSE_REJECTED, "the peer gave up");
 	} else {
@@ -198,6 +201,10 @@ static void explain_event(const struct sv_ucma_id *id, const struct sv_cm_event 
 {
 	if (event->origin == SV_CM_BY_DEATH)
 		explain(id, SV_LOG_INFO, SV_CAUSE_PEER_GONE, "the peer's process has ended");
+	else if (event->type == SV_CM_EVENT_STALE)
+		explain(id, SV_LOG_WARN, SV_CAUSE_STALE_CONNECTION,
+			"the peer has used this connection's QP number for another, which is "
+			"rejected; this one ends if it is established");
 	else if (event->type == SV_CM_EVENT_DREP_OVERDUE)
 		explain(id, SV_LOG_INFO, SV_CAUSE_DISCONNECT_UNANSWERED,
 			"the peer disconnected a second ago, and on a NIC would still be waiting");
@@ -272,6 +279,7 @@ void sv_ucma_on_event(struct sv_connection *connection, const struct sv_cm_event
 		sv_ucma_post(id, SV_UCMA_TIMEWAIT_EXIT, 0);
 		break;
 	case SV_CM_EVENT_DREP_OVERDUE:
+	case SV_CM_EVENT_STALE:
 		break;
 	}
 }

@@ -58,7 +58,8 @@ static int join(struct sv_ucma_call *call, const void *sockaddr, size_t size, ui
 		return sv_ucma_refuse_state(id,
 					    "bound to the device's address, or in ADDR_RESOLVED");
 	if (id->qp_type != IBV_QPT_UD)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT, "only a UD id can join a group");
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
+					"only a UD id can join a group");
 	if (!sv_address_read(&group, id->port_space, sockaddr, size) ||
 	    !sv_gid_is_multicast(&group.gid))
 		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
@@ -79,8 +80,8 @@ int sv_ucma_join(struct sv_ucma_call *call)
 
 	/* A send-only member differs only in that the library does not attach its QP. */
 	if (in->join_flags > RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT, "unknown join flags %#x",
-				 in->join_flags);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT, "unknown join flags %#x",
+					in->join_flags);
 	return join(call, &in->addr, in->addr_size, in->uid);
 }
 
@@ -108,8 +109,8 @@ int sv_ucma_leave(struct sv_ucma_call *call)
 	struct sv_membership *membership = sv_table_find(&call->ucma->memberships, handle);
 
 	if (!membership || membership->id->channel != call->channel)
-		return sv_refuse(call->log, SV_CAUSE_BAD_HANDLE, "the channel has no membership %u",
-				 handle);
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_HANDLE,
+					"the channel has no membership %u", handle);
 	call->out.events_reported = membership->events_reported;
 	leave(membership);
 	sv_ucma_channel_settle(call->channel, call->fd);

@@ -50,8 +50,8 @@ static int set_ack_timeout(struct sv_ucma_id *id, const union value *value)
 		return sv_refuse(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
 				 "only a reliable id has an ACK timeout");
 	if (value->byte > MAX_TIMEOUT)
-		return sv_refuse(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
-				 "the ACK timeout %u is over %u", value->byte, MAX_TIMEOUT);
+		return sv_refuse_loudly(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
+					"the ACK timeout %u is over %u", value->byte, MAX_TIMEOUT);
 	id->ack_timeout = value->byte;
 	id->ack_timeout_set = true;
 	return 0;
@@ -64,8 +64,8 @@ static int take_path(struct sv_ucma_id *id, const struct ibv_path_record *path)
 	uint32_t label_and_limit = be32toh(path->flowlabel_hoplimit);
 
 	if (mtu < IBV_MTU_256 || mtu > id->ucma->device->port.active_mtu)
-		return sv_refuse(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
-				 "the path's MTU code %u does not fit the port", mtu);
+		return sv_refuse_loudly(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
+					"the path's MTU code %u does not fit the port", mtu);
 	id->route.flow_label = label_and_limit >> 8 & 0xfffff;
 	if ((uint8_t)label_and_limit)
 		id->route.hop_limit = (uint8_t)label_and_limit;
@@ -84,8 +84,8 @@ static int set_path(struct sv_ucma_id *id, const union value *value)
 		if (value->paths[i].flags ==
 		    (IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL))
 			return take_path(id, &value->paths[i].path);
-	return sv_refuse(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
-			 "no path is primary, bidirectional and for GMP");
+	return sv_refuse_loudly(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
+				"no path is primary, bidirectional and for GMP");
 }
 
 static const struct option {

@@ -208,8 +208,8 @@ int sv_ucma_init_qp_attr(struct sv_ucma_call *call)
 	if (!id->has_device)
 		return sv_ucma_refuse_state(id, "bound to the device's address, or resolved");
 	if (state < IBV_QPS_INIT || state > IBV_QPS_RTS)
-		return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT, "an id has no attributes for %s",
-				 sv_qp_state_name(state));
+		return sv_refuse_loudly(call->log, SV_CAUSE_BAD_ARGUMENT,
+					"an id has no attributes for %s", sv_qp_state_name(state));
 	attr->qp_state = state;
 	if (state == IBV_QPS_INIT || id->qp_type == IBV_QPT_UD || !id->connection)
 		attributes_for_init(id, attr);

@@ -74,13 +74,14 @@ static int check_bind(const struct sv_ucma_id *id, const struct sv_address *addr
 	if (id->state != SV_ID_IDLE)
 		return sv_ucma_refuse_state(id, "unbound");
 	if (!fits_port_space(id, address->service_id))
-		return sv_refuse(log, SV_CAUSE_BAD_ARGUMENT,
-				 "service id %#llx is outside the id's port space",
-				 (unsigned long long)address->service_id);
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_ARGUMENT,
+					"service id %#llx is outside the id's port space",
+					(unsigned long long)address->service_id);
 	if (address->family == AF_INET6 && sv_gid_is_link_local(&address->gid) &&
 	    !address->scope_id)
-		return sv_refuse(log, SV_CAUSE_BAD_ARGUMENT, "link-local %s needs a sin6_scope_id",
-				 sv_gid_text(&address->gid, &text));
+		return sv_refuse_loudly(log, SV_CAUSE_BAD_ARGUMENT,
+					"link-local %s needs a sin6_scope_id",
+					sv_gid_text(&address->gid, &text));
 	/* Not loud: libraries bind each of the host's addresses to learn which have a device. */
 	if (!sv_gid_is_wildcard(&address->gid) && !own_gid_for(id->ucma, &address->gid))
 		return sv_refuse(log, SV_CAUSE_FOREIGN_ADDRESS, "%s is not an address of %s",
@@ -135,8 +136,9 @@ int sv_ucma_rebind(struct sv_ucma_id *id, bool shared, bool family_only)
 
 static int refuse_family(const struct sv_ucma_call *call)
 {
-	return sv_refuse(call->log, SV_CAUSE_BAD_ARGUMENT,
-			 "an address must be a whole sockaddr of AF_INET, AF_INET6 or AF_IB");
+	return sv_refuse_loudly(
+		call->log, SV_CAUSE_BAD_ARGUMENT,
+		"an address must be a whole sockaddr of AF_INET, AF_INET6 or AF_IB");
 }
 
 static int bind_sockaddr(struct sv_ucma_call *call, const void *sockaddr, size_t size)
@@ -263,7 +265,7 @@ static int prepare_source(struct sv_ucma_id *id, const struct sv_address *source
 	if (id->state == SV_ID_BOUND)
 		source = &id->binding.address;
 	if (source->family != destination->family)
-		return sv_refuse(
+		return sv_refuse_loudly(
 			id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
 			"the source and the destination are of different address families");
 	return id->state == SV_ID_IDLE ? bind_id(id, source, false) : 0;

@@ -5,7 +5,7 @@ target_link_libraries(cm_ids PUBLIC test_support sv::rdmacm)
 
 sv_unit_test(cm_captures SOURCES captures.c LIBRARIES wire_capture)
 
-sv_scenario_test(cm_connect SOURCES connect.c LIBRARIES cm_ids)
+sv_scenario_test(cm_connect SOURCES connect.c stopped_clock.c LIBRARIES cm_ids)
 sv_scenario_test(cm_services SOURCES services.c LIBRARIES cm_ids)
 sv_scenario_test(cm_disconnect SOURCES disconnect.c LIBRARIES cm_ids TIMEOUT 300)
 foreach(program cm_connect cm_services)
@@ -14,6 +14,6 @@ foreach(program cm_connect cm_services)
 endforeach()
 
 sv_scenario_test(cm_bind SOURCES bind.c LIBRARIES cm_ids SHM_ONLY)
-sv_scenario_test(cm_channel SOURCES channel.c LIBRARIES cm_ids SHM_ONLY)
+sv_scenario_test(cm_channel SOURCES channel.c stopped_clock.c LIBRARIES cm_ids SHM_ONLY)
 sv_scenario_test(cm_commands SOURCES commands.c SHM_ONLY)
 sv_scenario_test(cm_hosts SOURCES hosts.c LIBRARIES cm_ids net_hosts SHM_ONLY)

@@ -5,14 +5,17 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cm/ids.h"
+#include "cm/stopped_clock.h"
 
 /* Queues one ADDR_RESOLVED. */
 static struct rdma_cm_id *cause_event(struct rdma_event_channel *channel)
@@ -101,28 +104,36 @@ static void *wait_for_event(void *argument)
 	return NULL;
 }
 
-static bool is_asleep(pid_t tid)
+/* The number of the system call in which the thread sleeps, or -1. */
+static long blocked_in(pid_t tid)
 {
-	char text[256] = "";
+	char text[64];
+	char *end;
 
-	(void)snprintf(text, sizeof(text), "/proc/self/task/%d/stat", tid);
+	(void)snprintf(text, sizeof(text), "/proc/self/task/%d/syscall", tid);
 
 	FILE *file = fopen(text, "r");
 
 	if (!file)
-		return false;
+		return -1;
 
-	bool asleep = fgets(text, sizeof(text), file) && strstr(text, ") S ");
+	bool has_line = fgets(text, sizeof(text), file);
+	long number = strtol(text, &end, 10);
 
 	(void)fclose(file);
-	return asleep;
+	return has_line && end != text ? number : -1;
+}
+
+static bool awaits_event(const struct waiter *waiter)
+{
+	return waiter->tid && blocked_in(waiter->tid) == SYS_recvfrom;
 }
 
 static void start_waiter(struct waiter *waiter, struct rdma_event_channel *channel)
 {
 	*waiter = (struct waiter){ .channel = channel, .result = -1 };
 	expect_ok(pthread_create(&waiter->thread, NULL, wait_for_event, waiter));
-	eventually(waiter->tid && is_asleep(waiter->tid));
+	eventually(awaits_event(waiter));
 }
 
 static void ignore(int number)
@@ -164,62 +175,72 @@ static void *take_one_event(void *channel)
 	return rdma_get_cm_event(channel, &event) || rdma_ack_cm_event(event) ? NULL : channel;
 }
 
-static atomic_bool event_taken;
-static atomic_int taker;
-static unsigned int dawdle_ms;
+/* Where pause() is no system call, libc makes it a ppoll(). */
+static bool is_paused(pid_t tid)
+{
+#ifdef SYS_pause
+	return blocked_in(tid) == SYS_pause;
+#else
+	return blocked_in(tid) == SYS_ppoll;
+#endif
+}
 
+static atomic_bool event_taken;
+static atomic_bool closing;
+static atomic_bool closed;
+
+/* It goes back to its wait only once the main thread's close is waiting for it, or is over. */
 static void *take_an_event_and_wait_again(void *argument)
 {
 	struct waiter *waiter = argument;
 
-	taker = gettid();
+	waiter->tid = gettid();
 	assert_non_null(take_one_event(waiter->channel));
 	event_taken = true;
-	sleep_ms(dawdle_ms);
+	eventually(closed || (closing && blocked_in(getpid()) == SYS_clock_nanosleep));
 	return wait_for_event(waiter);
 }
 
-/* False if the machine held the thread up for longer than a close waits. */
-static bool close_under_a_reader(bool is_event_thread)
+/* Closes so long after another thread took an event. Returns its next wait's errno, or -1. */
+static int close_under_a_reader(bool is_event_thread, unsigned int delay_ms)
 {
 	struct rdma_event_channel *channel = new_channel();
 	struct waiter waiter = { .channel = &(struct rdma_event_channel){ dup(channel->fd) },
 				 .result = -1 };
-	uint64_t start = now_ms();
 
-	event_taken = false;
-	taker = 0;
-	dawdle_ms = is_event_thread ? 60 : 2;
+	stop_clock();
 	if (!is_event_thread)
 		cause_event(channel);
 	expect_ok(pthread_create(&waiter.thread, NULL, take_an_event_and_wait_again, &waiter));
 	if (is_event_thread) {
-		eventually(taker && is_asleep(taker));
-		sleep_ms(10);
+		eventually(awaits_event(&waiter));
 		cause_event(channel);
 	}
 	eventually(event_taken);
+	advance_clock(delay_ms);
+	closing = true;
 	expect_cm_ok(close(waiter.channel->fd));
-	eventually(waiter.result != -1 || (waiter.tid && is_asleep(waiter.tid)));
-
-	bool prompt = now_ms() - start < (is_event_thread ? 500 : 15);
-
-	assert_true(waiter.result == -1 || !prompt);
+	closed = true;
+	restart_clock();
+	eventually(waiter.result != -1 || awaits_event(&waiter) || is_paused(waiter.tid));
 	pthread_cancel(waiter.thread);
 	expect_ok(pthread_join(waiter.thread, NULL));
-	return prompt;
+	return waiter.result;
 }
 
+/* In these two, the parameter is whether the close comes within the time limit. */
 static void a_close_lets_the_reading_thread_get_back_to_its_wait(int rank)
 {
 	(void)rank;
-	eventually(close_under_a_reader(false));
+	assert_int_equal(close_under_a_reader(false, scenario_param() ? 19 : 20),
+			 scenario_param() ? -1 : EBADF);
 }
 
 static void a_close_waits_longer_for_a_thread_that_only_reads_events(int rank)
 {
 	(void)rank;
-	eventually(close_under_a_reader(true));
+	assert_int_equal(close_under_a_reader(true, scenario_param() ? 999 : 1000),
+			 scenario_param() ? -1 : EBADF);
 }
 
 /* On one processor, and behind all other threads, the waiter wakes to a channel that is gone. */
@@ -234,7 +255,6 @@ static void a_wait_outlasts_a_close_that_takes_its_event_away(int rank)
 	CPU_SET(sched_getcpu(), &here);
 	expect_ok(sched_setaffinity(0, sizeof(here), &here));
 	start_waiter(&waiter, new_channel());
-	sleep_ms(10);
 	expect_ok(pthread_setschedparam(waiter.thread, SCHED_IDLE, &(struct sched_param){ 0 }));
 	id = cause_event(waiter.channel);
 	peer_cancel_deferred(id);
@@ -442,8 +462,10 @@ int main(int argc, char **argv)
 		SCENARIO(migration_takes_unread_events_along, 1),
 		SCENARIO(a_wait_is_interrupted_by_a_signal, 1),
 		SCENARIO(a_wait_can_be_cancelled_and_holds_nothing, 1),
-		SCENARIO(a_close_lets_the_reading_thread_get_back_to_its_wait, 1),
-		SCENARIO(a_close_waits_longer_for_a_thread_that_only_reads_events, 1),
+		SCENARIO_WITH(a_close_lets_the_reading_thread_get_back_to_its_wait, 1, true),
+		SCENARIO_WITH(a_close_lets_the_reading_thread_get_back_to_its_wait, 1, false),
+		SCENARIO_WITH(a_close_waits_longer_for_a_thread_that_only_reads_events, 1, true),
+		SCENARIO_WITH(a_close_waits_longer_for_a_thread_that_only_reads_events, 1, false),
 		SCENARIO(a_wait_outlasts_a_close_that_takes_its_event_away, 1),
 		SCENARIO(each_of_several_waiters_gets_one_event, 1),
 		SCENARIO(closing_its_last_copy_destroys_its_ids, 1),

@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "cm/ids.h"
+#include "cm/stopped_clock.h"
 
 enum {
 	CONNECT_DATA = 56,
 	ACCEPT_DATA = 196,
 	REJECT_DATA = 148,
 	NO_LISTENER = 8,
+	STALE_CONNECTION = 10,
 	CONSUMER_REJECT = 28,
 };
 
@@ -82,9 +84,6 @@ static void private_data_arrives_padded_and_more_is_refused(int rank)
 	if (rank == SERVER) {
 		event = expect_cm_event(request_from(rank, NULL)->channel, CONNECT_REQUEST);
 		expect_padded(&event, CONNECT_DATA - spare, CONNECT_DATA);
-		/* With no QP of its own, since the library would put that into ERR. */
-		expect_cm_errno(rdma_accept(event.cm.id, &param), EINVAL);
-		expect_log("197 bytes of private data are over the 196");
 		param.private_data_len = room - spare;
 		expect_cm_ok(rdma_accept(add_qp(event.cm.id), &param));
 		expect_cm_event(event.cm.id->channel, ESTABLISHED);
@@ -149,29 +148,20 @@ static void no_listener_gives_status_8(int rank)
 		expect_no_listener(LOCALHOST, PORT + i);
 }
 
-/* False if the machine was so slow that the request may have been rejected first. */
-static bool listen_after_the_request(uint16_t port)
-{
-	struct rdma_cm_id *id = add_qp(route_to(RDMA_PS_TCP, LOCALHOST, port));
-	uint64_t start = now_ms();
-
-	expect_cm_ok(rdma_connect(id, NULL));
-	sleep_ms(5);
-
-	struct rdma_cm_id *listener = listen_on(RDMA_PS_TCP, LOCALHOST, port);
-
-	if (now_ms() - start > 100)
-		return false;
-	assert_non_null(next_request(listener->channel));
-	return true;
-}
-
 static void a_request_waits_a_moment_for_its_listener(int rank)
 {
-	uint16_t port = PORT;
+	struct rdma_cm_id *id = add_qp(route_to(RDMA_PS_TCP, LOCALHOST, PORT));
 
 	(void)rank;
-	eventually(listen_after_the_request(port++));
+	stop_clock();
+	expect_cm_ok(rdma_connect(id, NULL));
+	expect_no_cm_event(id->channel);
+	advance_clock(100);
+
+	struct rdma_cm_id *listener = listen_on(RDMA_PS_TCP, LOCALHOST, PORT);
+
+	restart_clock();
+	assert_non_null(next_request(listener->channel));
 }
 
 static void the_rnr_count_governs_the_peer_and_depths_are_swapped(int rank)
@@ -496,6 +486,96 @@ static void disni_s_pattern_works(int rank)
 	pass_message(id);
 }
 
+enum accept_failure {
+	TOO_MUCH_DATA,
+	INJECTED_FAULT
+};
+
+static void a_failed_accept_rejects_the_client(int rank)
+{
+	uint8_t data[ACCEPT_DATA + 1] = { 0 };
+	struct rdma_conn_param param = { .private_data = data };
+
+	if (scenario_param() == TOO_MUCH_DATA)
+		param.private_data_len = sizeof(data);
+	else
+		assert_int_equal(setenv("SOFTVERBS_FAULT", "call:verb=rdma_accept,errno=EINVAL", 1),
+				 0);
+
+	struct rdma_cm_id *id = request_from(rank, NULL);
+
+	if (rank == CLIENT) {
+		assert_int_equal(expect_cm_event(id->channel, REJECTED).cm.status, CONSUMER_REJECT);
+		return;
+	}
+	id = add_qp(next_request(id->channel));
+	expect_cm_errno(rdma_accept(id, &param), EINVAL);
+	expect_log(scenario_param() == TOO_MUCH_DATA ? "197 bytes of private data are over the 196"
+						     : "[injected]");
+	expect_cm_errno(rdma_reject(id, NULL, 0), EINVAL);
+}
+
+static struct rdma_cm_id *connect_without_qp(uint32_t qp_number)
+{
+	struct rdma_cm_id *id = route_to(RDMA_PS_TCP, LOCALHOST, PORT);
+
+	expect_cm_ok(rdma_connect(id, &(struct rdma_conn_param){ .qp_num = qp_number }));
+	return id;
+}
+
+static struct rdma_cm_id *accept_without_qp(const struct rdma_cm_id *listener, uint32_t qp_number)
+{
+	struct rdma_cm_id *id = next_request(listener->channel);
+
+	expect_cm_ok(rdma_accept(id, &(struct rdma_conn_param){ .qp_num = qp_number }));
+	return id;
+}
+
+/* Both peers call it, with their own QP's number. Only the server has a listener. */
+static struct rdma_cm_id *establish_without_qp(const struct rdma_cm_id *listener,
+					       uint32_t qp_number)
+{
+	struct rdma_cm_id *id =
+		listener ? accept_without_qp(listener, qp_number) : connect_without_qp(qp_number);
+
+	if (listener) {
+		expect_cm_event(id->channel, ESTABLISHED);
+	} else {
+		expect_cm_event(id->channel, CONNECT_RESPONSE);
+		expect_cm_ok(rdma_establish(id));
+	}
+	barrier();
+	return id;
+}
+
+/* The parameter is the rank that offers its QP's number a second time. */
+static void a_qp_number_in_a_live_connection_is_stale(int rank)
+{
+	const uint32_t number = 0x100 * (uint32_t)(rank + 1);
+	const bool repeats = rank == scenario_param();
+	struct rdma_cm_id *listener =
+		rank == SERVER ? listen_on(RDMA_PS_TCP, LOCALHOST, PORT) : NULL;
+
+	barrier();
+
+	struct rdma_cm_id *old = establish_without_qp(listener, number);
+
+	if (rank == CLIENT || repeats) {
+		struct rdma_cm_id *id = rank == CLIENT ? connect_without_qp(number + !repeats)
+						       : accept_without_qp(listener, number);
+
+		/* The server's ids share a channel, so it also gets this before the disconnection.
+		 */
+		assert_int_equal(expect_cm_event(id->channel, REJECTED).cm.status,
+				 STALE_CONNECTION);
+	}
+	expect_log("[stale-connection]");
+	assert_ptr_equal(expect_cm_event(old->channel, DISCONNECTED).cm.id, old);
+	expect_cm_ok(rdma_disconnect(old));
+	barrier();
+	establish_without_qp(listener, number);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -522,6 +602,10 @@ int main(int argc, char **argv)
 		SCENARIO(calls_out_of_order_are_refused, 1),
 		SCENARIO(native_addresses_carry_92_bytes, 2),
 		SCENARIO(disni_s_pattern_works, 2),
+		SCENARIO_WITH(a_failed_accept_rejects_the_client, 2, TOO_MUCH_DATA),
+		SCENARIO_WITH(a_failed_accept_rejects_the_client, 2, INJECTED_FAULT),
+		SCENARIO_WITH(a_qp_number_in_a_live_connection_is_stale, 2, CLIENT),
+		SCENARIO_WITH(a_qp_number_in_a_live_connection_is_stale, 2, SERVER),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

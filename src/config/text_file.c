@@ -1,110 +1,89 @@
 #include "config/text_file.h"
 
+#include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
 enum {
-	END = -1,
 	ESCAPE = 0x1b,
 	CONTROL_Z = 0x1a,
 	BYTE_ORDER_MARK = 0xfeff
 };
 
-struct decoder {
-	const uint8_t *next;
-	const uint8_t *end;
-	enum {
-		UTF_8,
-		UTF_16_LITTLE,
-		UTF_16_BIG
-	} encoding;
-};
-
-/* Without a byte order mark, UTF-16 shows in the zero half of its first character. */
-static struct decoder start_decoding(const uint8_t *bytes, size_t size)
+/*
+ * Without a byte order mark, UTF-16 shows in the zero half of its first character. Only ASCII is
+ * kept, so UCS-2 serves for it, which libc converts without loading a module.
+ */
+static const char *encoding_of(const uint8_t *bytes, size_t size)
 {
-	struct decoder decoder = { bytes, bytes + size, UTF_8 };
-
-	if (size < 2)
-		return decoder;
-	if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1]))
-		decoder.encoding = UTF_16_LITTLE;
-	else if ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1]))
-		decoder.encoding = UTF_16_BIG;
-	return decoder;
+	if (size >= 2 && ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1])))
+		return "UCS-2LE";
+	if (size >= 2 && ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1])))
+		return "UCS-2BE";
+	return "UTF-8";
 }
 
-/* A byte that starts no UTF-8 sequence is taken as Latin-1. */
-static int32_t next_utf_8(struct decoder *decoder)
+/* `wide` has room for a character for each byte. Returns the end of them, or NULL with errno. */
+static wchar_t *decode(char *bytes, size_t size, wchar_t *wide)
 {
-	uint8_t lead = *decoder->next++;
-	int extra = (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-	int32_t character = extra ? lead & (0x3f >> extra) : lead;
+	const char *encoding = encoding_of((uint8_t *)bytes, size);
+	size_t unit = strcmp(encoding, "UTF-8") == 0 ? 1 : 2;
+	char *next = (char *)wide;
+	size_t room = size * sizeof(*wide);
+	iconv_t converter = iconv_open("WCHAR_T", encoding);
 
-	for (int i = 0; i < extra; i++) {
-		if (decoder->end - decoder->next <= i || (decoder->next[i] & 0xc0) != 0x80)
-			return lead;
-		character = character << 6 | (decoder->next[i] & 0x3f);
+	if (converter == (iconv_t)-1) /* NOLINT(performance-no-int-to-ptr) */
+		return NULL;
+	/* A stray byte is Latin-1, and half a surrogate pair is no ASCII either. */
+	while (iconv(converter, &bytes, &size, &next, &room) == (size_t)-1 && size >= unit) {
+		*(wchar_t *)(void *)next = unit == 1 ? (uint8_t)*bytes : L'?';
+		next += sizeof(*wide);
+		room -= sizeof(*wide);
+		bytes += unit;
+		size -= unit;
 	}
-	decoder->next += extra;
-	return character;
+	iconv_close(converter);
+	return (void *)next;
 }
 
-static int32_t next_character(struct decoder *decoder)
-{
-	const uint8_t *unit = decoder->next;
-
-	if (decoder->encoding == UTF_8)
-		return unit < decoder->end ? next_utf_8(decoder) : END;
-	if (decoder->end - unit < 2)
-		return END;
-	decoder->next += 2;
-	return decoder->encoding == UTF_16_BIG ? unit[0] << 8 | unit[1] : unit[1] << 8 | unit[0];
-}
-
-static bool is_blank(int32_t character)
+static bool is_blank(wchar_t character)
 {
 	return character == '\t' || character == '\f' || character == 0xa0 ||
 	       (character >= 0x2000 && character <= 0x200a) || character == 0x202f ||
 	       character == 0x3000;
 }
 
-static bool is_invisible(int32_t character)
+static bool is_invisible(wchar_t character)
 {
 	return character == BYTE_ORDER_MARK || character == CONTROL_Z ||
 	       (character >= 0x200b && character <= 0x200f);
 }
 
-/* A terminal's control sequence is ESC, '[', parameters and a final letter. */
-static void skip_control_sequence(struct decoder *decoder)
+/* A terminal's control sequence is ESC, '[', parameters and a final letter. Starts after ESC. */
+static const wchar_t *skip_control_sequence(const wchar_t *start, const wchar_t *end)
 {
-	struct decoder ahead = *decoder;
-	int32_t character = next_character(&ahead);
+	const wchar_t *next = start;
 
-	if (character != '[')
-		return;
-	do
-		character = next_character(&ahead);
-	while (character >= ' ' && character < '@');
-	if (character >= '@')
-		*decoder = ahead;
+	if (next == end || *next++ != '[')
+		return start;
+	while (next < end && *next >= ' ' && *next < '@')
+		next++;
+	return next < end && *next >= '@' ? next + 1 : start;
 }
 
-/* Rewrites the bytes in place: no character grows. */
-static bool simplify(char *text, size_t size, struct sv_reason *reason)
+static bool simplify(const wchar_t *next, const wchar_t *end, char *text, struct sv_reason *reason)
 {
-	struct decoder decoder = start_decoding((const uint8_t *)text, size);
-	int32_t previous = END;
 	unsigned int line = 1;
 
-	for (int32_t character; (character = next_character(&decoder)) != END;
-	     previous = character) {
+	for (wchar_t previous = 0, character; next < end; previous = character) {
+		character = *next++;
 		if (!character)
 			return sv_misconfigured(
 				reason, "line %u has a NUL byte, so this is not text", line);
 		if (character == ESCAPE) {
-			skip_control_sequence(&decoder);
+			next = skip_control_sequence(next, end);
 		} else if (character == '\r' || (character == '\n' && previous != '\r')) {
 			*text++ = '\n';
 			line++;
@@ -126,7 +105,14 @@ static bool read_all(FILE *file, char *text, struct sv_reason *reason)
 		return sv_misconfigured(reason, "cannot read it: %m");
 	if (size > SV_MAX_TEXT_FILE)
 		return sv_misconfigured(reason, "the file is larger than the limit of 1 MiB");
-	return simplify(text, size, reason);
+
+	wchar_t *wide = malloc((size + 1) * sizeof(*wide));
+	const wchar_t *end = wide ? decode(text, size, wide) : NULL;
+	bool done = end ? simplify(wide, end, text, reason)
+			: sv_misconfigured(reason, "cannot decode it: %m");
+
+	free(wide);
+	return done;
 }
 
 char *sv_text_file_read(const char *path, struct sv_reason *reason)

@@ -8,12 +8,11 @@
 
 #include "base/compiler.h"
 #include "base/copy.h"
+#include "base/fault_signals.h"
 
 /* Signal dispositions belong to the process, so this state cannot live in a device. */
 static _Thread_local sigjmp_buf *volatile landing __attribute__((tls_model("initial-exec")));
 static _Thread_local bool hidden __attribute__((tls_model("initial-exec")));
-static struct sigaction previous_segv;
-static struct sigaction previous_bus;
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 
 /* Opens a guarded stretch of the calling function, which returns false from here on a fault. */
@@ -52,63 +51,26 @@ void sv_guard_hide_accesses(bool hide)
 	(hide ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
 }
 
-static bool sent_by_a_process(const siginfo_t *info)
-{
-	return info->si_code <= 0;
-}
-
-/* Does what the kernel would have done had our handler not been there. */
-static void chain(int number, siginfo_t *info, void *context)
-{
-	struct sigaction *previous = number == SIGSEGV ? &previous_segv : &previous_bus;
-	struct sigaction action = *previous;
-
-	if (action.sa_handler == SIG_IGN && sent_by_a_process(info))
-		return;
-	if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-		/* A real fault repeats on return, and then leaves its core where it happened. */
-		sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
-		if (sent_by_a_process(info))
-			(void)raise(number);
-		return;
-	}
-	if (action.sa_flags & SA_RESETHAND)
-		previous->sa_handler = SIG_DFL;
-	if (!(action.sa_flags & SA_NODEFER))
-		sigaddset(&action.sa_mask, number);
-	pthread_sigmask(SIG_BLOCK, &action.sa_mask, NULL);
-	if (action.sa_flags & SA_SIGINFO)
-		action.sa_sigaction(number, info, context);
-	else
-		action.sa_handler(number);
-}
-
 static void on_fault(int number, siginfo_t *info, void *context)
 {
 	sigjmp_buf *target = landing;
 
-	if (!target || sent_by_a_process(info)) {
-		chain(number, info, context);
+	if (!target || sv_signal_was_sent(info)) {
+		sv_fault_signals_pass_on(number, info, context);
 		return;
 	}
 	landing = NULL;
 	/* SA_NODEFER left the mask alone, unless a sanitizer's wrapper changed it. */
 	pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
 	/* That wrapper also suspends the hiding until the handler returns, which it never does. */
-	if (hidden)
+	if (hidden && sv_fault_signals_are_wrapped(number))
 		sv_guard_hide_accesses(true);
 	siglongjmp(*target, 1);
 }
 
 static void install(void)
 {
-	struct sigaction action = {
-		.sa_sigaction = on_fault,
-		.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART,
-	};
-
-	sigaction(SIGSEGV, &action, &previous_segv);
-	sigaction(SIGBUS, &action, &previous_bus);
+	sv_fault_signals_take(on_fault);
 }
 
 void sv_guard_install(void)

@@ -1,6 +1,7 @@
 #!/usr/bin/python3
 """Programs that load the library late, or run under a debugger, a sanitizer or a JVM."""
 
+import itertools
 import signal
 import tempfile
 import unittest
@@ -63,7 +64,7 @@ class Runtimes(unittest.TestCase):
         self.assertIn("rdma-ping-2", client)
 
     def test_sanitizers_report_the_programs_fault_and_none_of_the_devices(self):
-        for compiler, sanitizer in (("gcc", "address"), ("clang", "address"), ("gcc", "thread")):
+        for compiler, sanitizer in itertools.product(("gcc", "clang"), ("address", "thread")):
             with self.subTest(compiler=compiler, sanitizer=sanitizer):
                 program = self.build_with(compiler, sanitizer)
                 self.assertNotIn("Sanitizer", on_softverbs(program, "reuse", "unmapped"))

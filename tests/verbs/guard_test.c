@@ -154,6 +154,111 @@ static void a_program_without_a_handler_still_dies(void)
 		SCENARIO_WITH(function, 2, IBV_WR_RDMA_READ),                                   \
 		SCENARIO_WITH(function, 2, IBV_WR_ATOMIC_FETCH_AND_ADD)
 
+static void expect_guard_works(void)
+{
+	struct side side;
+
+	side_open_looped(&side, NULL);
+	revoke_pages(side.buffer, SIZE);
+	post_send(&side, IBV_WR_RDMA_WRITE, 1, 0, 4096);
+	expect_wc(side.send_cq, 1, IBV_WC_LOC_PROT_ERR);
+}
+
+static struct sigaction action_of(int number)
+{
+	struct sigaction action;
+
+	expect_ok(sigaction(number, NULL, &action));
+	return action;
+}
+
+static void a_later_handler_gets_the_programs_faults_and_no_others(void)
+{
+	struct sigaction action = { .sa_sigaction = recover, .sa_flags = SA_SIGINFO };
+	const struct sigaction first = action_of(SIGSEGV);
+	uint8_t *forbidden = map_pages(SIZE);
+	struct sigaction old;
+
+	revoke_pages(forbidden, SIZE);
+	sigaddset(&action.sa_mask, SIGUSR1);
+	expect_guard_works();
+
+	expect_ok(sigaction(SIGSEGV, &action, &old));
+	expect_ok(sigaction(SIGBUS, &action, NULL));
+
+	assert_ptr_equal(old.sa_handler, first.sa_handler);
+	action = action_of(SIGSEGV);
+	assert_ptr_equal(action.sa_sigaction, recover);
+	assert_int_equal(action.sa_flags & (SA_SIGINFO | SA_NODEFER | SA_ONSTACK), SA_SIGINFO);
+	assert_true(sigismember(&action.sa_mask, SIGUSR1));
+	expect_guard_works();
+	a_truncated_file_fails_the_request();
+	assert_null(fault_address);
+	expect_own_handler_to_run(forbidden);
+
+	expect_ok(sigaction(SIGSEGV, &old, NULL));
+	expect_guard_works();
+}
+
+static volatile sig_atomic_t signals_seen;
+
+static void count_signal(int number)
+{
+	(void)number;
+	signals_seen++;
+}
+
+static void signal_and_its_kin_leave_the_guard_in_place(void)
+{
+	expect_guard_works();
+	assert_ptr_not_equal(signal(SIGSEGV, SIG_IGN), SIG_ERR);
+	expect_ok(raise(SIGSEGV));
+	expect_guard_works();
+
+	assert_ptr_equal(signal(SIGSEGV, count_signal), SIG_IGN);
+	expect_guard_works();
+	expect_ok(raise(SIGSEGV));
+	assert_int_equal(signals_seen, 1);
+
+	/* This handler serves once. */
+	assert_ptr_equal(sysv_signal(SIGSEGV, count_signal), count_signal);
+	expect_guard_works();
+	expect_ok(raise(SIGSEGV));
+	assert_int_equal(signals_seen, 2);
+	assert_ptr_equal(action_of(SIGSEGV).sa_handler, SIG_DFL);
+	expect_guard_works();
+}
+
+static void expect_clean_exit(pid_t child)
+{
+	int status = -1;
+
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
+static void a_childs_handlers_are_its_own(void)
+{
+	expect_guard_works();
+	assert_ptr_not_equal(signal(SIGSEGV, count_signal), SIG_ERR);
+
+	pid_t child = fork();
+
+	if (child == 0) {
+		assert_ptr_equal(signal(SIGSEGV, SIG_DFL), count_signal);
+		expect_guard_works();
+		_exit(0);
+	}
+	expect_clean_exit(child);
+	/* NOLINTBEGIN(clang-analyzer-*): this is what Python's subprocess module does. */
+	child = vfork();
+	if (child == 0)
+		_exit(signal(SIGSEGV, SIG_DFL) == SIG_ERR);
+	/* NOLINTEND(clang-analyzer-*) */
+	expect_clean_exit(child);
+	assert_ptr_equal(action_of(SIGSEGV).sa_handler, count_signal);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -163,6 +268,9 @@ int main(int argc, char **argv)
 		SOLO(the_program_still_handles_its_own_faults),
 		SOLO_WITH(a_program_without_a_handler_still_dies, BY_FAULT),
 		SOLO_WITH(a_program_without_a_handler_still_dies, BY_KILL),
+		SOLO(a_later_handler_gets_the_programs_faults_and_no_others),
+		SOLO(signal_and_its_kin_leave_the_guard_in_place),
+		SOLO(a_childs_handlers_are_its_own),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

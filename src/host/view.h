@@ -1,51 +1,79 @@
 /*
- * The sysfs view: the files that Linux would show for the device, under /sys and /dev.
+ * The sysfs view: the entries that Linux would show for the devices, laid over the host's /sys and
+ * /dev.
  *
- * They are kept in a directory of the runtime folder that is named by the hash of its contents, so
- * processes that see the same device share one, and a change of address leads to another.
+ * A view is a list of nodes by their real paths. A directory node hides whatever the host has
+ * there, and has the directories below it that its nodes imply. The host's directories that lead to
+ * a node keep their own entries, and gain that one.
  */
 #ifndef SV_HOST_VIEW_H
 #define SV_HOST_VIEW_H
 
-#include "explain/counter.h"
-#include "host/port.h"
-#include "host/runtime_dir.h"
+#include <stdio.h>
 
-#define SV_VIEW_UVERBS "/dev/infiniband/uverbs0"
+#include "config/config.h"
+
 #define SV_VIEW_RDMA_CM "/dev/infiniband/rdma_cm"
 
-/* A character device that anybody may open, which stands in for those two. */
+/* A character device that anybody may open, which stands in for those of /dev/infiniband. */
 #define SV_VIEW_DEVICE "/dev/null"
 
-#define SV_VIEW_NAME_PREFIX "/view-"
-#define SV_VIEW_ROOT_SIZE (SV_RUNTIME_DIR_SIZE + 32)
+/* The made-up functions have a PCI domain to themselves, so they displace none of the host's. */
+#define SV_VIEW_PCI_DOMAIN "7376:"
+#define SV_VIEW_DRIVER "softverbs"
 
-/* Pairs of strings: an absolute path, then the file's text, which is empty for a device. */
-struct sv_view {
-	char *files;
+/* Longer than any path in the view, and small enough for the stack of a signal handler. */
+#define SV_VIEW_PATH_SIZE 320
+
+enum sv_node_kind {
+	SV_NODE_HOST,	/* The view has nothing to say: ask the host. */
+	SV_NODE_ABSENT, /* A directory of the view has no such entry. */
+	SV_NODE_DIRECTORY,
+	SV_NODE_FILE,
+	SV_NODE_LINK,
+	SV_NODE_UNLISTED_LINK, /* Found by its name, though its directory does not list it. */
+	SV_NODE_DEVICE,
+	SV_NODE_COUNTER,    /* A file whose value is fetched when it is opened. */
+	SV_NODE_UNREADABLE, /* A file that opens, and reads as EINVAL. */
+};
+
+/* Points into its view. */
+struct sv_node {
+	enum sv_node_kind kind;
+	unsigned int device; /* Whose counter it is. */
+	const char *path;
+	const char *data; /* A file's bytes or a link's target, and then a NUL. */
 	size_t size;
 };
 
-/* False if memory ran out. */
-bool sv_view_describe(struct sv_view *view, const struct sv_config *config,
-		      const struct sv_port *port);
-/* The files of counters/ and hw_counters/, which change and so are a view of their own. */
-bool sv_view_describe_counters(struct sv_view *view, const struct sv_config *config,
-			       const uint64_t totals[SV_COUNTER_COUNT]);
+struct sv_view {
+	char *records;
+	size_t size;
+};
+
+/* Adds a node to a stream, whose bytes become `records`. */
+void sv_view_append(FILE *stream, const struct sv_node *node);
 void sv_view_free(struct sv_view *view);
 
-/* The text of a file, or NULL. */
-const char *sv_view_find(const struct sv_view *view, const char *path);
+/* Steps through the nodes. `*position` starts at 0. */
+bool sv_view_next(const struct sv_view *view, size_t *position, struct sv_node *node);
 
-/* Makes sure that `path`, if the view has it, is on disk under `root`. False if that fails. */
-bool sv_view_publish(const struct sv_view *view, const char *path, char root[SV_VIEW_ROOT_SIZE]);
+/* What is at a path that has no link, "." or ".." but perhaps a link at its end. */
+struct sv_node sv_view_find(const struct sv_view *view, const char *path);
 
-/* Writes anew the files at or below `path`, under the runtime folder's `name`, which is `root`. */
-bool sv_view_rewrite(const struct sv_view *view, const char *name, const char *path,
-		     char root[SV_VIEW_ROOT_SIZE]);
+/* Steps through the view's entries of a directory, the view's or the host's, by their paths. */
+struct sv_view_listing {
+	const char *directory;
+	size_t position;
+	char path[SV_VIEW_PATH_SIZE];
+};
 
-/* Whether `path` is, or is in, one of the two directories of counters. */
-bool sv_view_has_counters_at(const struct sv_config *config, const char *path);
+bool sv_view_list(const struct sv_view *view, struct sv_view_listing *listing);
+
+static inline bool sv_node_is_link(const struct sv_node *node)
+{
+	return node->kind == SV_NODE_LINK || node->kind == SV_NODE_UNLISTED_LINK;
+}
 
 /* Whether `path` is `directory` or lies below it. Both are in normal form. */
 bool sv_path_is_within(const char *path, const char *directory);

@@ -1,49 +1,27 @@
-/* Looks files up in the view, and keeps its copy on disk complete. */
+#include "host/view_disk.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/descriptor.h"
 #include "base/hash.h"
-#include "host/view.h"
+
+#define NAME_PREFIX "/view-"
 
 enum {
-	PATH_SIZE = SV_VIEW_ROOT_SIZE + 224,
+	HASH_DIGITS = 16,
 	DIRECTORY_MODE = 0755,
 	FILE_MODE = 0444
 };
 
-static const char *text_of(const char *file)
-{
-	return file + strlen(file) + 1;
-}
-
-/* NULL after the last. */
-static const char *next_file(const struct sv_view *view, const char *file)
-{
-	const char *next = text_of(text_of(file));
-
-	return next < view->files + view->size ? next : NULL;
-}
-
-bool sv_path_is_within(const char *path, const char *directory)
-{
-	size_t length = strlen(directory);
-
-	return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
-}
-
-const char *sv_view_find(const struct sv_view *view, const char *path)
-{
-	for (const char *file = view->files; file; file = next_file(view, file))
-		if (strcmp(file, path) == 0)
-			return text_of(file);
-	return NULL;
-}
+struct copy {
+	char runtime[SV_RUNTIME_DIR_SIZE];
+	uint64_t hash;
+};
 
 /* Makes the directories of `path` that follow its first `existing` bytes, whatever the umask. */
 static void make_parents(char *path, size_t existing)
@@ -57,10 +35,9 @@ static void make_parents(char *path, size_t existing)
 }
 
 /* The file is renamed into place, so that a reader in another process never sees part of it. */
-static bool write_file(const char *runtime, const char *path, const char *text)
+static bool write_file(const char *runtime, const char *path, const struct sv_node *node)
 {
 	char draft[SV_RUNTIME_DIR_SIZE + 16];
-	ssize_t size = (ssize_t)strlen(text);
 
 	(void)snprintf(draft, sizeof(draft), "%s/draft-XXXXXX", runtime);
 
@@ -69,8 +46,8 @@ static bool write_file(const char *runtime, const char *path, const char *text)
 	if (fd < 0)
 		return false;
 
-	bool done = sv_fd_write(fd, text, (size_t)size) == size && fchmod(fd, FILE_MODE) == 0 &&
-		    rename(draft, path) == 0;
+	bool done = sv_fd_write(fd, node->data, node->size) == (ssize_t)node->size &&
+		    fchmod(fd, FILE_MODE) == 0 && rename(draft, path) == 0;
 
 	sv_fd_close(&fd);
 	if (!done)
@@ -78,54 +55,88 @@ static bool write_file(const char *runtime, const char *path, const char *text)
 	return done;
 }
 
-static bool publish_file(const char *runtime, const char *root, const char *file, bool anew)
+static bool make_node(const char *runtime, const char *path, const struct sv_node *node)
 {
-	const char *text = text_of(file);
-	char path[PATH_SIZE];
+	if (node->kind == SV_NODE_DIRECTORY)
+		return mkdir(path, DIRECTORY_MODE) == 0 && chmod(path, DIRECTORY_MODE) == 0;
+	if (node->kind == SV_NODE_DEVICE)
+		return symlink(SV_VIEW_DEVICE, path) == 0;
+	return sv_node_is_link(node) ? symlink(node->data, path) == 0
+				     : write_file(runtime, path, node);
+}
 
-	(void)snprintf(path, sizeof(path), "%s%s", root, file);
-	if (!anew && access(path, F_OK) == 0)
+static bool publish_node(const struct copy *copy, const struct sv_node *node,
+			 char path[SV_VIEW_DISK_PATH_SIZE])
+{
+	struct stat status;
+
+	(void)snprintf(path, SV_VIEW_DISK_PATH_SIZE, "%s" NAME_PREFIX "%0*" PRIx64 "%s%s",
+		       copy->runtime, HASH_DIGITS, copy->hash,
+		       node->kind == SV_NODE_UNLISTED_LINK ? "/unlisted" : "", node->path);
+	if (lstat(path, &status) == 0)
 		return true;
-	make_parents(path, strlen(runtime));
-	if (!*text)
-		return symlink(SV_VIEW_DEVICE, path) == 0 || errno == EEXIST;
-	return write_file(runtime, path, text);
+	make_parents(path, strlen(copy->runtime));
+	return make_node(copy->runtime, path, node) || errno == EEXIST;
 }
 
-/*
- * Files are written when they are first needed, and again if a cleaner of old files took them.
- * A directory needs everything, since a program that is in it may go anywhere by relative paths.
- */
-bool sv_view_publish(const struct sv_view *view, const char *path, char root[SV_VIEW_ROOT_SIZE])
+static bool publish_entries(const struct copy *copy, const struct sv_view *view,
+			    const char *directory, char scratch[SV_VIEW_DISK_PATH_SIZE])
 {
-	char runtime[SV_RUNTIME_DIR_SIZE];
-	bool is_directory = false;
+	struct sv_view_listing listing = { .directory = directory };
 
-	if (!sv_runtime_dir(runtime))
-		return false;
-	(void)snprintf(root, SV_VIEW_ROOT_SIZE, "%s" SV_VIEW_NAME_PREFIX "%016" PRIx64, runtime,
-		       sv_hash(view->files, view->size));
-	for (const char *file = view->files; file; file = next_file(view, file)) {
-		if (strcmp(file, path) == 0)
-			return publish_file(runtime, root, file, false);
-		is_directory |= sv_path_is_within(file, path);
+	while (sv_view_list(view, &listing)) {
+		const struct sv_node entry = sv_view_find(view, listing.path);
+
+		if (!publish_node(copy, &entry, scratch))
+			return false;
 	}
-	for (const char *file = view->files; file; file = next_file(view, file))
-		if (is_directory && !publish_file(runtime, root, file, false))
+	return true;
+}
+
+static bool publish_everything(const struct copy *copy, const struct sv_view *view,
+			       char scratch[SV_VIEW_DISK_PATH_SIZE])
+{
+	struct sv_node node;
+
+	for (size_t position = 0; sv_view_next(view, &position, &node);)
+		if (!publish_node(copy, &node, scratch))
 			return false;
 	return true;
 }
 
-bool sv_view_rewrite(const struct sv_view *view, const char *name, const char *path,
-		     char root[SV_VIEW_ROOT_SIZE])
+bool sv_view_publish(const struct sv_view *view, const struct sv_node *node,
+		     enum sv_view_extent extent, char on_disk[SV_VIEW_DISK_PATH_SIZE])
 {
-	char runtime[SV_RUNTIME_DIR_SIZE];
+	struct copy copy = { .hash = sv_hash(view->records, view->size) };
 
-	if (!sv_runtime_dir(runtime))
+	if (node->kind != SV_NODE_DIRECTORY)
+		extent = SV_EXTENT_NODE;
+	if (!sv_runtime_dir(copy.runtime))
 		return false;
-	(void)snprintf(root, SV_VIEW_ROOT_SIZE, "%s/%s", runtime, name);
-	for (const char *file = view->files; file; file = next_file(view, file))
-		if (sv_path_is_within(file, path) && !publish_file(runtime, root, file, true))
-			return false;
-	return true;
+	if (extent == SV_EXTENT_ENTRIES && !publish_entries(&copy, view, node->path, on_disk))
+		return false;
+	if (extent == SV_EXTENT_EVERYTHING && !publish_everything(&copy, view, on_disk))
+		return false;
+	return publish_node(&copy, node, on_disk);
+}
+
+const char *sv_view_path_of_copy(const char *on_disk)
+{
+	const char *runtime = strstr(on_disk, "/softverbs-");
+	const char *name = runtime ? strstr(runtime, NAME_PREFIX) : NULL;
+	const char *hash = name ? name + strlen(NAME_PREFIX) : "";
+
+	if (strspn(hash, "0123456789abcdef") != HASH_DIGITS)
+		return NULL;
+
+	const char *path = hash + HASH_DIGITS;
+
+	return sv_path_is_within(path, "/sys") || sv_path_is_within(path, "/dev") ? path : NULL;
+}
+
+bool sv_view_has_copy_at(const struct sv_view *view, const char *on_disk)
+{
+	const char *path = sv_view_path_of_copy(on_disk);
+
+	return path && strtoull(path - HASH_DIGITS, NULL, 16) == sv_hash(view->records, view->size);
 }

@@ -26,41 +26,43 @@ static bool takes_mode(int flags)
 	mode_t mode = takes_mode(flags) ? va_arg(arguments, mode_t) : 0; \
 	va_end(arguments)
 
-/* The arguments after `prologue` go to the next definition, and name the path as `target`. */
-#define OPEN_HOOK(name, parameters, prologue, ...)                  \
-	SV_DECLARE_NEXT(name);                                      \
-	SV_EXPORT int name parameters                               \
-	{                                                           \
-		struct sv_view_path normal;                         \
-		struct sv_redirection room;                         \
-		prologue;                                           \
-                                                                    \
-		if (sv_is_in_view(path, &normal))                   \
-			return sv_open_in_view(normal.text, flags); \
-                                                                    \
-		const char *target = sv_redirect(path, &room);      \
-                                                                    \
-		return SV_NEXT(name)(__VA_ARGS__);                  \
-	}                                                           \
+/* The arguments after `prologue` go to the next definition, and name the path as `to.path`. */
+#define OPEN_HOOK(name, parameters, at, prologue, ...)          \
+	SV_DECLARE_NEXT(name);                                  \
+	SV_EXPORT int name parameters                           \
+	{                                                       \
+		struct sv_redirection to;                       \
+		int fd;                                         \
+		prologue;                                       \
+                                                                \
+		if (sv_open_in_view(&to, at, path, flags, &fd)) \
+			return fd;                              \
+		return SV_NEXT(name)(__VA_ARGS__);              \
+	}                                                       \
 	struct sv_takes_a_semicolon
 
 /* clang-format off */
-OPEN_HOOK(open, (const char *path, int flags, ...), READ_MODE(), target, flags, mode);
-OPEN_HOOK(open64, (const char *path, int flags, ...), READ_MODE(), target, flags, mode);
-OPEN_HOOK(openat, (int directory, const char *path, int flags, ...), READ_MODE(),
-	  directory, target, flags, mode);
-OPEN_HOOK(openat64, (int directory, const char *path, int flags, ...), READ_MODE(),
-	  directory, target, flags, mode);
-OPEN_HOOK(__open_2, (const char *path, int flags), , target, flags);
-OPEN_HOOK(__open64_2, (const char *path, int flags), , target, flags);
-OPEN_HOOK(__openat_2, (int directory, const char *path, int flags), , directory, target, flags);
-OPEN_HOOK(__openat64_2, (int directory, const char *path, int flags), , directory, target, flags);
+OPEN_HOOK(open, (const char *path, int flags, ...), AT_FDCWD, READ_MODE(), to.path, flags, mode);
+OPEN_HOOK(open64, (const char *path, int flags, ...), AT_FDCWD, READ_MODE(), to.path, flags, mode);
+OPEN_HOOK(openat, (int at, const char *path, int flags, ...), at, READ_MODE(),
+	  at, to.path, flags, mode);
+OPEN_HOOK(openat64, (int at, const char *path, int flags, ...), at, READ_MODE(),
+	  at, to.path, flags, mode);
+OPEN_HOOK(__open_2, (const char *path, int flags), AT_FDCWD, , to.path, flags);
+OPEN_HOOK(__open64_2, (const char *path, int flags), AT_FDCWD, , to.path, flags);
+OPEN_HOOK(__openat_2, (int at, const char *path, int flags), at, , at, to.path, flags);
+OPEN_HOOK(__openat64_2, (int at, const char *path, int flags), at, , at, to.path, flags);
 /* clang-format on */
 
-static FILE *open_stream(const char *path, const char *mode)
+static int flags_of(const char *mode)
 {
 	int access = mode[0] == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR;
-	int fd = sv_open_in_view(path, access | (strchr(mode, 'e') ? O_CLOEXEC : 0));
+
+	return access | (mode[0] == 'r' ? 0 : O_CREAT) | (strchr(mode, 'e') ? O_CLOEXEC : 0);
+}
+
+static FILE *stream_on(int fd, const char *mode)
+{
 	FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
 
 	if (!stream && fd >= 0) {
@@ -72,17 +74,17 @@ static FILE *open_stream(const char *path, const char *mode)
 	return stream;
 }
 
-#define FOPEN_HOOK(name)                                              \
-	SV_DECLARE_NEXT(name);                                        \
-	SV_EXPORT FILE *name(const char *path, const char *mode)      \
-	{                                                             \
-		struct sv_view_path normal;                           \
-		struct sv_redirection room;                           \
-                                                                      \
-		if (sv_is_in_view(path, &normal))                     \
-			return open_stream(normal.text, mode);        \
-		return SV_NEXT(name)(sv_redirect(path, &room), mode); \
-	}                                                             \
+#define FOPEN_HOOK(name)                                                       \
+	SV_DECLARE_NEXT(name);                                                 \
+	SV_EXPORT FILE *name(const char *path, const char *mode)               \
+	{                                                                      \
+		struct sv_redirection to;                                      \
+		int fd;                                                        \
+                                                                               \
+		if (sv_open_in_view(&to, AT_FDCWD, path, flags_of(mode), &fd)) \
+			return stream_on(fd, mode);                            \
+		return SV_NEXT(name)(to.path, mode);                           \
+	}                                                                      \
 	struct sv_takes_a_semicolon
 
 FOPEN_HOOK(fopen);

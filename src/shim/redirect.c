@@ -1,182 +1,14 @@
 #include "shim/redirect.h"
 
-#include <pthread.h>
-#include <stdio.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 
 #include "base/descriptor.h"
-#include "host/totals.h"
+#include "host/view_devices.h"
 #include "shim/rdma_cm.h"
-
-static const char *const directories[] = {
-	"/sys/class/infiniband",
-	"/sys/class/infiniband_verbs",
-	"/sys/class/misc/rdma_cm",
-	"/dev/infiniband",
-};
-
-/* Set while this thread works on the view, whose own use of files must not come back here. */
-static _Thread_local bool busy;
-
-/* The view has no links, so ".." may be resolved by dropping a component. */
-static bool normalise(const char *path, struct sv_view_path *normal)
-{
-	size_t used = 0;
-
-	for (size_t length; *(path += strspn(path, "/")); path += length) {
-		length = strcspn(path, "/");
-		if (length == 2 && path[0] == '.' && path[1] == '.') {
-			while (used && normal->text[--used] != '/')
-				;
-		} else if (length > 1 || path[0] != '.') {
-			if (used + length + 2 > sizeof(normal->text))
-				return false;
-			normal->text[used++] = '/';
-			memcpy(normal->text + used, path, length);
-			used += length;
-		}
-	}
-	if (!used)
-		normal->text[used++] = '/';
-	normal->text[used] = '\0';
-	return true;
-}
-
-static bool is_below_a_directory(const char *path)
-{
-	for (size_t i = 0; i < SV_COUNT_OF(directories); i++)
-		if (sv_path_is_within(path, directories[i]))
-			return true;
-	return false;
-}
-
-/* libc declares its paths non-null, but programs pass NULL and expect EFAULT. */
-static bool is_given(const char *path)
-{
-	__asm__("" : "+r"(path));
-	return path;
-}
-
-static bool may_be_ours(const char *path)
-{
-	return is_given(path) && path[0] == '/' &&
-	       (strstr(path, "/infiniband") || strstr(path, "/rdma_cm"));
-}
-
-bool sv_is_in_view(const char *path, struct sv_view_path *normal)
-{
-	return may_be_ours(path) && normalise(path, normal) && is_below_a_directory(normal->text);
-}
-
-static bool is_device(const char *path)
-{
-	return strcmp(path, SV_VIEW_UVERBS) == 0 || strcmp(path, SV_VIEW_RDMA_CM) == 0;
-}
-
-static bool publish_counters(struct sv_view *view, const struct sv_config *config, const char *path,
-			     char root[SV_VIEW_ROOT_SIZE])
-{
-	uint64_t totals[SV_COUNTER_COUNT];
-	char name[SV_TOTALS_NAME_SIZE];
-
-	sv_totals_collect(config, totals);
-	sv_totals_name(config, name);
-	return sv_view_describe_counters(view, config, totals) &&
-	       sv_view_rewrite(view, name, path, root);
-}
-
-/* With wrong settings there is no device, and so no view; the first verb explains why. */
-static bool publish(struct sv_view *view, const char *path, char root[SV_VIEW_ROOT_SIZE])
-{
-	struct sv_config *config = malloc(sizeof(*config));
-	struct sv_port port = { 0 };
-	struct sv_reason reason;
-	bool done = config && sv_config_from_environment(config, &reason);
-
-	if (done && sv_view_has_counters_at(config, path))
-		done = publish_counters(view, config, path, root);
-	else
-		done = done && sv_port_read(&port, config, &reason) &&
-		       sv_view_describe(view, config, &port) && sv_view_publish(view, path, root);
-	free(config);
-	return done;
-}
-
-/* Gives the view, or an empty one, and says whether `room` now leads to `path` on disk. */
-static bool locate(const char *path, struct sv_view *view, struct sv_redirection *room)
-{
-	char root[SV_VIEW_ROOT_SIZE];
-	int cancel_state;
-
-	*view = (struct sv_view){ 0 };
-	if (busy)
-		return false;
-	busy = true;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-
-	bool published = publish(view, path, root);
-
-	pthread_setcancelstate(cancel_state, NULL);
-	busy = false;
-	if (published)
-		(void)snprintf(room->text, sizeof(room->text), "%s%s", root, path);
-	return published;
-}
-
-static SV_COLD const char *redirect(const char *path, struct sv_redirection *room)
-{
-	struct sv_view_path normal;
-	struct sv_view view;
-
-	if (!normalise(path, &normal))
-		return path;
-	/* A path may enter the view only to leave it by "..". */
-	if (!is_below_a_directory(normal.text))
-		return is_below_a_directory(path) ? memcpy(room->text, &normal, sizeof(normal))
-						  : path;
-	if (is_device(normal.text))
-		return SV_VIEW_DEVICE;
-
-	int saved = errno;
-	bool published = locate(normal.text, &view, room);
-
-	sv_view_free(&view);
-	errno = saved;
-	return published ? room->text : path;
-}
-
-/* Counters are written when they are asked for, so a relative path alone would not find them. */
-static SV_COLD const char *redirect_relative(const char *path, struct sv_redirection *room)
-{
-	struct sv_view_path normal;
-	int saved = errno;
-	bool has_directory = getcwd(room->text, sizeof(room->text));
-
-	errno = saved;
-
-	const char *root = has_directory ? strstr(room->text, SV_VIEW_NAME_PREFIX) : NULL;
-	const char *inside = root ? strstr(root, "/sys/class/infiniband") : NULL;
-	size_t length = inside ? strlen(room->text) : 0;
-
-	if (!inside || length + strlen(path) + 2 > sizeof(room->text))
-		return path;
-	room->text[length] = '/';
-	memcpy(room->text + length + 1, path, strlen(path) + 1);
-	if (!sv_is_in_view(inside, &normal) || !strstr(normal.text, "/ports/1/"))
-		return path;
-	return redirect(normal.text, room) == room->text ? room->text : path;
-}
-
-const char *sv_redirect(const char *path, struct sv_redirection *room)
-{
-	if (sv_unlikely(may_be_ours(path)))
-		return redirect(path, room);
-	if (is_given(path) && path[0] != '/' && sv_unlikely(strstr(path, "counters")))
-		return redirect_relative(path, room);
-	return path;
-}
 
 static int fail(int error)
 {
@@ -184,42 +16,157 @@ static int fail(int error)
 	return -1;
 }
 
-/* Where nothing can be written, files can still be read, though directories cannot be listed. */
-static int open_in_memory(const char *text, int flags)
+/* Fills in where the walk's end really is. Returns 0 or an errno. */
+static int locate(const struct sv_lookup *lookup, enum sv_view_extent extent,
+		  struct sv_redirection *to)
 {
-	if (!text)
-		return fail(ENOENT);
-	if (flags & O_DIRECTORY)
-		return fail(ENOTDIR);
+	const struct sv_node *node = &lookup->walk.node;
 
+	to->path = to->room;
+	if (node->kind == SV_NODE_DEVICE)
+		to->path = SV_VIEW_DEVICE;
+	else if (node->kind == SV_NODE_HOST)
+		memcpy(to->room, lookup->walk.path, sizeof(lookup->walk.path));
+	else if (!sv_view_publish(&lookup->view, node, extent, to->room))
+		return ENOENT;
+	if (node->kind == SV_NODE_DIRECTORY && extent != SV_EXTENT_NODE)
+		sv_lookup_watch_relative_paths();
+	return 0;
+}
+
+SV_COLD bool sv_redirect_slowly(struct sv_redirection *to, int at, enum sv_path_use use)
+{
+	static const enum sv_view_extent extents[] = {
+		[SV_USE_LINK] = SV_EXTENT_NODE,
+		[SV_USE_TARGET] = SV_EXTENT_NODE,
+		[SV_USE_LISTING] = SV_EXTENT_ENTRIES,
+		/* A program that has none of our hooks may be started there. */
+		[SV_USE_WORKING_DIRECTORY] = SV_EXTENT_EVERYTHING,
+	};
+	struct sv_lookup lookup;
+
+	if (!sv_lookup_begin(&lookup, at, to->path, use != SV_USE_LINK))
+		return true;
+
+	int error = lookup.error ? lookup.error : locate(&lookup, extents[use], to);
+
+	sv_lookup_end(&lookup);
+	if (error)
+		errno = error;
+	return !error;
+}
+
+static int open_in_memory(const void *data, size_t size, int flags)
+{
 	int fd = memfd_create("softverbs-view", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
 
-	if (fd >= 0 && (sv_fd_write(fd, text, strlen(text)) < 0 || lseek(fd, 0, SEEK_SET) < 0))
+	if (fd >= 0 && (sv_fd_write(fd, data, size) < 0 || lseek(fd, 0, SEEK_SET) < 0))
 		sv_fd_close(&fd);
 	return fd;
 }
 
-static int open_directly(const char *path, int flags)
+static int open_counter(struct sv_lookup *lookup, int flags)
 {
-	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_LARGEFILE, 0);
+	char text[24];
+	int length = snprintf(text, sizeof(text), "%" PRIu64 "\n",
+			      sv_view_read_counter(&lookup->walk.node, lookup->config));
+
+	return open_in_memory(text, (size_t)length, flags);
 }
 
-int sv_open_in_view(const char *path, int flags)
+/* An epoll descriptor has no read operation, for which the kernel's answer is EINVAL. */
+static int open_unreadable(int flags)
 {
-	struct sv_redirection room;
-	struct sv_view view;
+	return epoll_create1(flags & O_CLOEXEC ? EPOLL_CLOEXEC : 0);
+}
 
-	if (strcmp(path, SV_VIEW_RDMA_CM) == 0 && !(flags & (O_PATH | O_DIRECTORY)))
-		return sv_shim_open_rdma_cm(flags);
-	if (is_device(path))
-		return open_directly(SV_VIEW_DEVICE, flags);
+static bool opens_contents(int flags)
+{
+	return !(flags & (O_PATH | O_DIRECTORY));
+}
+
+static int open_node(struct sv_lookup *lookup, int flags, struct sv_redirection *to)
+{
+	const struct sv_node *node = &lookup->walk.node;
+	bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC));
+
 	/* The files are shared, and their mode would not stop root. */
-	if ((flags & O_ACCMODE) != O_RDONLY || (flags & (O_CREAT | O_TRUNC)))
-		return fail(EACCES);
+	if (writes && node->kind != SV_NODE_DEVICE && lookup->walk.at_last_name &&
+	    (!lookup->error || (flags & O_CREAT)))
+		return fail(node->kind == SV_NODE_DIRECTORY ? EISDIR : EACCES);
+	if (lookup->error)
+		return fail(lookup->error);
+	if (node->kind == SV_NODE_COUNTER && opens_contents(flags))
+		return open_counter(lookup, flags);
+	if (node->kind == SV_NODE_UNREADABLE && opens_contents(flags))
+		return open_unreadable(flags);
 
-	int fd = locate(path, &view, &room) ? open_directly(room.text, flags)
-					    : open_in_memory(sv_view_find(&view, path), flags);
+	int error = locate(lookup, SV_EXTENT_ENTRIES, to);
 
-	sv_view_free(&view);
-	return fd;
+	if (!error)
+		return (int)syscall(SYS_openat, AT_FDCWD, to->path, flags | O_LARGEFILE, 0);
+	/* Where nothing can be written, files can still be read, though not listed. */
+	if (node->kind != SV_NODE_FILE)
+		return fail(error);
+	return flags & O_DIRECTORY ? fail(ENOTDIR) : open_in_memory(node->data, node->size, flags);
+}
+
+static bool opens_rdma_cm(const char *path, int flags)
+{
+	return opens_contents(flags) && strcmp(path, SV_VIEW_RDMA_CM) == 0;
+}
+
+/* Sets `to->path` instead of opening the host's files and the CM's, which may block or call back.
+ */
+static bool open_by_lookup(struct sv_redirection *to, int at, int flags, int *fd)
+{
+	struct sv_lookup lookup;
+
+	if (!sv_lookup_begin(&lookup, at, to->path, !(flags & O_NOFOLLOW)))
+		return false;
+
+	const struct sv_walk *walk = &lookup.walk;
+	bool is_hosts = walk->node.kind == SV_NODE_HOST && walk->at_last_name &&
+			(!lookup.error || lookup.error == ENOENT);
+	bool opens = !is_hosts && (lookup.error || !opens_rdma_cm(walk->path, flags));
+
+	if (opens)
+		*fd = open_node(&lookup, flags, to);
+	else
+		to->path = memcpy(to->room, walk->path, sizeof(walk->path));
+
+	int error = errno;
+
+	sv_lookup_end(&lookup);
+	if (opens && *fd < 0)
+		errno = error;
+	return opens;
+}
+
+SV_COLD bool sv_open_slowly(struct sv_redirection *to, int at, int flags, int *fd)
+{
+	/* librdmacm opens it for each channel, so its usual spelling needs no lookup. */
+	if (!opens_rdma_cm(to->path, flags) && open_by_lookup(to, at, flags, fd))
+		return true;
+	if (!opens_rdma_cm(to->path, flags))
+		return false;
+	*fd = sv_shim_open_rdma_cm(flags);
+	return true;
+}
+
+bool sv_real_path_in_view(const char *path, char *to, char **real)
+{
+	struct sv_lookup lookup;
+
+	if (!sv_lookup_may_matter(path) || !sv_lookup_begin(&lookup, AT_FDCWD, path, true))
+		return false;
+	sv_lookup_end(&lookup);
+	if (lookup.error) {
+		errno = lookup.error;
+		*real = NULL;
+	} else {
+		*real = to ? memcpy(to, lookup.walk.path, strlen(lookup.walk.path) + 1)
+			   : strdup(lookup.walk.path);
+	}
+	return true;
 }

@@ -1,35 +1,44 @@
-/*
- * Leads the paths of the sysfs view to where its files really are.
- *
- * Any other path costs string searches, and at most a getcwd(): no lock and no allocation, so the
- * hooks stay safe in signal handlers and after vfork(). The view is described afresh for each use,
- * which is how it follows the host's addresses.
- */
+/* Leads the paths of the sysfs view to where its files really are. */
 #ifndef SV_SHIM_REDIRECT_H
 #define SV_SHIM_REDIRECT_H
 
-#include <stdbool.h>
+#include "shim/lookup.h"
 
-#include "host/view.h"
-
-/* Longer than any path in the view, and small enough for the stack of a signal handler. */
-#define SV_VIEW_PATH_SIZE 256
-
-struct sv_view_path {
-	char text[SV_VIEW_PATH_SIZE];
+/* What a call does with its path. */
+enum sv_path_use {
+	SV_USE_LINK,   /* It inspects a link at the end, as lstat() does. */
+	SV_USE_TARGET, /* It follows that link. */
+	SV_USE_LISTING,
+	SV_USE_WORKING_DIRECTORY,
 };
 
 struct sv_redirection {
-	char text[SV_VIEW_ROOT_SIZE + SV_VIEW_PATH_SIZE];
+	const char *path; /* For libc: the program's own, or the one in `room`. */
+	char room[SV_VIEW_DISK_PATH_SIZE];
 };
 
-/* Whether a path, which may be NULL, is in the view. If so, gives it without "." or "..". */
-bool sv_is_in_view(const char *path, struct sv_view_path *normal);
+bool sv_redirect_slowly(struct sv_redirection *to, int at, enum sv_path_use use);
 
-/* The path to hand to libc: `path` itself, or one in `room`. Keeps errno. */
-const char *sv_redirect(const char *path, struct sv_redirection *room);
+/* False, with errno, if the path leads through the view to nothing. Otherwise keeps errno. */
+static inline bool sv_redirect(struct sv_redirection *to, int at, const char *path,
+			       enum sv_path_use use)
+{
+	to->path = path;
+	return !sv_lookup_may_matter(path) || sv_redirect_slowly(to, at, use);
+}
 
-/* Opens a path in the view, in normal form, as open() would. */
-int sv_open_in_view(const char *path, int flags);
+bool sv_open_slowly(struct sv_redirection *to, int at, int flags, int *fd);
+
+/* True if the view has answered as openat() would, in `*fd`. Otherwise libc is to open `to->path`.
+ */
+static inline bool sv_open_in_view(struct sv_redirection *to, int at, const char *path, int flags,
+				   int *fd)
+{
+	to->path = path;
+	return sv_lookup_may_matter(path) && sv_open_slowly(to, at, flags, fd);
+}
+
+/* True if the view has answered as realpath() would, in `*real`. */
+bool sv_real_path_in_view(const char *path, char *to, char **real);
 
 #endif

@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 #define DEVICE "/sys/class/infiniband/soft0"
+#define FUNCTION "/sys/devices/pci7376:00/7376:00:00.0"
 #define STATE DEVICE "/ports/1/state"
 
 /* By name, so that neither the compiler nor the headers choose another entry point. */
@@ -41,6 +43,23 @@ static void expect_error(long result, int error)
 
 	assert_int_equal(result, -1);
 	assert_int_equal(actual, error);
+}
+
+static void expect_real_path(const char *path, const char *expected)
+{
+	char *real = realpath(path, NULL);
+
+	assert_non_null(real);
+	assert_string_equal(real, expected);
+	free(real);
+}
+
+static void expect_link(const char *path, const char *expected)
+{
+	char target[128] = "";
+
+	assert_true(readlink(path, target, sizeof(target) - 1) > 0);
+	assert_string_equal(target, expected);
 }
 
 static void every_way_to_open_reads_the_view(void **state)
@@ -97,22 +116,140 @@ static void directories_can_be_listed_and_entered(void **state)
 	expect_state(openat(dirfd(directory), "1/state", O_RDONLY));
 	closedir(directory);
 	assert_int_equal(chdir(DEVICE "/device"), 0);
-	expect_state(open("../ports/1/state", O_RDONLY));
+	expect_state(open("infiniband/soft0/ports/1/state", O_RDONLY));
+	expect_state(open("../../../class/infiniband/soft0/ports/1/state", O_RDONLY));
+	assert_int_equal(access("../../../../dev/null", F_OK), 0);
+	assert_int_equal(chdir("/"), 0);
 }
 
-static void paths_are_taken_in_any_spelling(void **state)
+static void the_working_directory_is_named_as_in_the_view(void **state)
 {
-	char *real = realpath("//sys/./class//infiniband/soft0/device/../ports/1/state", NULL);
+	char path[sizeof(FUNCTION)];
+
+	(void)state;
+	assert_int_equal(chdir(DEVICE "/device"), 0);
+	assert_string_equal(getcwd(path, sizeof(path)), FUNCTION);
+	assert_null(getcwd(path, sizeof(path) - 1));
+	assert_int_equal(errno, ERANGE);
+	expect_real_path("infiniband/..", FUNCTION);
+	assert_int_equal(chdir("../../../.."), 0);
+	assert_string_equal(getcwd(path, sizeof(path)), "/");
+}
+
+/* systemd and Rust's cap-std open each name from the one before. */
+static void a_path_can_be_walked_one_name_at_a_time(void **state)
+{
+	const char *names[] = { "sys", "class", "infiniband", "soft0", "ports", "1", "state" };
+	int fd = open("/", O_PATH);
+
+	(void)state;
+	for (int i = 0; i < 7; i++) {
+		int next = openat(fd, names[i], i < 6 ? O_PATH | O_DIRECTORY : O_RDONLY);
+
+		close(fd);
+		fd = next;
+	}
+	expect_state(fd);
+}
+
+static int count_entries(DIR *directory, const char *name)
+{
+	int count = 0;
+
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		count += strcmp(entry->d_name, name) == 0;
+	return count;
+}
+
+static int is_of_rdma(const struct dirent *entry)
+{
+	return strncmp(entry->d_name, "infiniband", strlen("infiniband")) == 0;
+}
+
+static void a_directory_of_the_host_gains_entries(void **state)
+{
+	DIR *streams[] = { opendir("/sys/class"), fdopendir(open("/sys/class", O_RDONLY)) };
+	struct dirent **entries;
+	int count = scandir("/sys/class", &entries, is_of_rdma, alphasort);
+
+	(void)state;
+	for (int i = 0; i < 2; i++) {
+		assert_int_equal(count_entries(streams[i], "infiniband"), 1);
+		rewinddir(streams[i]);
+		assert_int_equal(count_entries(streams[i], "infiniband_verbs"), 1);
+		closedir(streams[i]);
+	}
+	assert_true(count >= 2);
+	assert_string_equal(entries[0]->d_name, "infiniband");
+	while (count--)
+		free(entries[count]);
+	free(entries);
+}
+
+static void glob_finds_the_view(void **state)
+{
+	glob_t found;
+
+	(void)state;
+	assert_int_equal(glob("/sys/bus/pci/devices/*/infiniband/soft?", 0, NULL, &found), 0);
+	assert_int_equal(found.gl_pathc, 1);
+	assert_string_equal(found.gl_pathv[0],
+			    "/sys/bus/pci/devices/7376:00:00.0/infiniband/soft0");
+	globfree(&found);
+}
+
+static void the_attributes_of_an_empty_gid_open_and_read_as_einval(void **state)
+{
+	const char *paths[] = { DEVICE "/ports/1/gid_attrs/types/31",
+				DEVICE "/ports/1/gid_attrs/ndevs/31" };
+	char text[16];
+
+	(void)state;
+	for (int i = 0; i < 2; i++) {
+		int fd = open(paths[i], O_RDONLY);
+
+		assert_true(fd >= 0);
+		expect_error(read(fd, text, sizeof(text)), EINVAL);
+		close(fd);
+	}
+	expect_error(open(DEVICE "/ports/1/gid_attrs/types/32", O_RDONLY), ENOENT);
+}
+
+/* Mooncake takes the first way to the PCI function, NCCL the second and third, UCCL the links. */
+static void links_lead_to_the_pci_function(void **state)
+{
+	(void)state;
+	expect_real_path(DEVICE "/../..", FUNCTION);
+	expect_real_path(DEVICE "/device", FUNCTION);
+	expect_real_path("/sys/class/pci_bus/7376:00/../../7376:00:00.0", FUNCTION);
+	expect_real_path("/sys/bus/pci/devices/7376:00:00.0", FUNCTION);
+	expect_real_path("/sys/class/infiniband_verbs/uverbs0/device", FUNCTION);
+	expect_real_path("/sys/class/net/lo/device/infiniband/soft0/device", FUNCTION);
+	expect_link(DEVICE, "../../devices/pci7376:00/7376:00:00.0/infiniband/soft0");
+	expect_link(DEVICE "/device", "../../../7376:00:00.0");
+	expect_link(DEVICE "/device/driver", "../../../bus/pci/drivers/softverbs");
+}
+
+static void paths_resolve_as_in_the_kernel(void **state)
+{
+	struct stat status;
 	char link[8];
 
 	(void)state;
-	assert_string_equal(real, STATE);
-	free(real);
+	expect_real_path("//sys/./class//infiniband/soft0/ports/../device/", FUNCTION);
+	expect_real_path(DEVICE "/device/subsystem/../..", "/sys");
 	assert_int_equal(access("/sys/class/infiniband/../../../dev/null", F_OK), 0);
+	assert_true(lstat(DEVICE, &status) == 0 && S_ISLNK(status.st_mode));
+	assert_true(lstat(DEVICE "/", &status) == 0 && S_ISDIR(status.st_mode));
 	assert_null(realpath(DEVICE "/absent", NULL));
-	expect_error(readlink(DEVICE, link, sizeof(link)), EINVAL);
+	expect_error(readlink(STATE, link, sizeof(link)), EINVAL);
+	expect_error(access(DEVICE "/device/../ports", F_OK), ENOENT);
+	expect_error(access(DEVICE "/absent/../ports", F_OK), ENOENT);
+	expect_error(access(STATE "/..", F_OK), ENOTDIR);
+	expect_error(access(STATE "/", F_OK), ENOTDIR);
 	expect_error(access("/sys/class/infiniband/soft1", F_OK), ENOENT);
 	expect_error(open(STATE, O_RDONLY | O_DIRECTORY), ENOTDIR);
+	expect_error(open(DEVICE, O_RDONLY | O_NOFOLLOW), ELOOP);
 }
 
 static void the_view_cannot_be_written(void **state)
@@ -157,7 +294,13 @@ int main(void)
 		cmocka_unit_test(every_way_to_open_reads_the_view),
 		cmocka_unit_test(every_way_to_stat_sees_a_character_device),
 		cmocka_unit_test(directories_can_be_listed_and_entered),
-		cmocka_unit_test(paths_are_taken_in_any_spelling),
+		cmocka_unit_test(the_working_directory_is_named_as_in_the_view),
+		cmocka_unit_test(a_path_can_be_walked_one_name_at_a_time),
+		cmocka_unit_test(a_directory_of_the_host_gains_entries),
+		cmocka_unit_test(glob_finds_the_view),
+		cmocka_unit_test(the_attributes_of_an_empty_gid_open_and_read_as_einval),
+		cmocka_unit_test(links_lead_to_the_pci_function),
+		cmocka_unit_test(paths_resolve_as_in_the_kernel),
 		cmocka_unit_test(the_view_cannot_be_written),
 		cmocka_unit_test(other_paths_are_left_alone),
 		cmocka_unit_test(a_null_path_gives_efault),

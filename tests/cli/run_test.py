@@ -104,6 +104,12 @@ class Environment(CommandTest):
                                 ("verify_asan_link_order=1", "verify_asan_link_order=1")]:
             self.assertEqual(self.shell("echo $ASAN_OPTIONS", ASAN_OPTIONS=given).strip(), expected)
 
+    def test_ucx_gets_the_weak_fence_unless_the_user_chose(self):
+        script = "echo $UCX_FENCE_MODE $UCX_WARN_UNUSED_ENV_VARS"
+        self.assertEqual(self.shell(script), "weak n\n")
+        self.assertEqual(self.shell(script, UCX_FENCE_MODE="strong"), "strong\n")
+        self.assertEqual(self.shell(script, UCX_WARN_UNUSED_ENV_VARS="y"), "weak y\n")
+
     def test_a_nested_run_inherits_settings_and_preloads_once(self):
         output = self.succeeded(self.softverbs(
             "run", "--name", "outer", "--set", "max_qp=1", SOFTVERBS, "run", "--set", "max_cq=2",

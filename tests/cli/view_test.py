@@ -10,6 +10,7 @@ from command import DEVICE, CommandTest, needs_namespaces
 from rig.hosts import NOBODY, as_ordinary_user, copy_for_everyone
 
 PORT = f"{DEVICE}/ports/1"
+FUNCTION = "/sys/devices/pci7376:00/7376:00:00.0"
 GIDS = f"cat {PORT}/gids/?"
 VETH = """
 ip link set lo up
@@ -36,13 +37,16 @@ class Tools(CommandTest):
         for script, expected in [
             ("ls /sys/class/infiniband", "soft0"),
             ("ls -l /dev/infiniband | cut -c1", "t c c"),
-            (f"ls -laR {DEVICE} | grep -c board_id", "1"),
+            (f"ls -laR {DEVICE}/ | grep -c board_id", "1"),
             ("echo /sys/class/infiniband/*/device/net/*", f"{DEVICE}/device/net/lo"),
             (f"cd {PORT}; pwd; cat link_layer; cd ../..; cat node_type", f"{PORT} Ethernet 1: CA"),
-            ("find /sys/class/infiniband -path '*/types/0' -exec cat {} +", "RoCE v2"),
+            ("find /sys/class/infiniband/*/ -path '*/types/0' -exec cat {} +", "RoCE v2"),
             (f"test -r {PORT}/pkeys/0 -a -d {PORT} -a ! -e {DEVICE}/ports/2 && echo yes", "yes"),
             (f"read -r rate < {PORT}/rate; echo $rate", "100 Gb/sec (4X EDR)"),
-            (f"realpath {PORT}/../../device", f"{DEVICE}/device"),
+            (f"realpath {PORT}/../../device", FUNCTION),
+            (f"cd {DEVICE}; readlink -f device; cd -P device; /bin/pwd", f"{FUNCTION} {FUNCTION}"),
+            ("find /sys/devices/pci7376* /sys/class -name soft0",
+             f"{FUNCTION}/infiniband/soft0 {DEVICE}"),
             ("cat /sys/class/misc/rdma_cm/abi_version /sys/class/infiniband_verbs/*/ibdev",
              "4 soft0"),
         ]:
@@ -54,7 +58,7 @@ class Tools(CommandTest):
                   "for path in pathlib.Path('/sys/class/infiniband').glob('*/ports/*/pkeys/*'):\n"
                   "    print(path.resolve(), path.read_text(), end='')")
         self.assertEqual(self.succeeded(self.softverbs("run", "/usr/bin/python3", "-c", script)),
-                         f"{PORT}/pkeys/0 0xffff\n")
+                         f"{FUNCTION}/infiniband/soft0/ports/1/pkeys/0 0xffff\n")
 
     def test_it_follows_the_settings(self):
         output = self.shell(f"cd {PORT}; cat link_layer lid rate ../../node_guid; ls gids",
@@ -72,10 +76,92 @@ class Tools(CommandTest):
         guid = self.shell(f"cat {DEVICE}/node_guid").strip()
         self.assertIn(f"node_guid {guid}", self.shell("rdma dev"))
 
+    def test_the_mlx5_layout_is_shown_as_on_a_connectx(self):
+        output = self.shell(f"cd {PORT}; cat gid_attrs/types/[0-3] gids/3",
+                            "--set", "gid_layout=mlx5")
+        self.assertEqual(output.splitlines(), ["IB/RoCE v1", "RoCE v2"] * 2 + [
+            "0000:0000:0000:0000:0000:ffff:7f00:0001"])
+
     def test_the_rdma_tool_is_refused_anything_else(self):
         result = self.softverbs("run", "rdma", "dev", "set", "soft0", "name", "other")
         self.assertNotEqual(result.returncode, 0)
         self.assertIn("Operation not supported", result.stderr)
+
+
+class Pci(CommandTest):
+    def test_the_function_has_the_usual_files(self):
+        output = self.shell(f"cd {DEVICE}/device; cat vendor device class numa_node max_link_*;"
+                            "grep SLOT uevent; cat net/lo/ifindex",
+                            "--set", "vendor_id=0x02c9;vendor_part_id=4125")
+        self.assertEqual(output.splitlines(), ["0x15b3", "0x101d", "0x020000", "-1",
+                                               "32.0 GT/s PCIe", "16",
+                                               "PCI_SLOT_NAME=7376:00:00.0", "1"])
+
+    def test_lspci_and_lstopo_show_the_device(self):
+        self.assertEqual(self.shell("lspci -n -s 7376::"), "7376:00:00.0 0200: 7376:1017\n")
+        self.assertRegex(self.shell("lstopo-no-graphics"),
+                         r'PCI 7376:00:00.0 \(Ethernet\)\s+OpenFabrics "soft0"')
+
+    def test_the_hosts_entries_stay_as_they_are(self):
+        script = ("find /sys/bus/pci/devices/ /sys/class/net/ /sys/class/net/*/ -maxdepth 1 "
+                  "-printf '%p %y %i %l\\n'; realpath -q /sys/class/net/*/device || true")
+        bare = set(self.execute("bash", "-c", script).stdout.splitlines())
+        viewed = set(self.shell(script).splitlines())
+        self.assertEqual([line for line in bare - viewed if "/lo/device" not in line], [])
+        self.assertEqual([line for line in viewed - bare if "7376:" not in line], [])
+
+    @needs_namespaces
+    def test_the_way_back_from_a_netdev_that_the_host_shows_or_not(self):
+        back = ("$SOFTVERBS run --netdev net0 realpath -e "
+                "/sys/class/net/net0/device/infiniband/soft0\n")
+        output = self.succeeded(self.in_namespaces(
+            f"{VETH}{back}mount -t tmpfs none /sys\n{back}"))
+        self.assertEqual(output.split(), [f"{FUNCTION}/infiniband/soft0"] * 2)
+
+    @needs_namespaces
+    def test_a_real_nic_keeps_its_own_parent_and_still_leads_back(self):
+        nic = "/sys/devices/pci0000:00/0000:00:03.0"
+        output = self.succeeded(self.in_namespaces(VETH + f"""
+            mount -t tmpfs none /sys
+            mkdir -p {nic}/net/net0 /sys/class/net
+            ln -s ../../../0000:00:03.0 {nic}/net/net0/device
+            ln -s {nic}/net/net0 /sys/class/net
+            echo 1500 > {nic}/net/net0/mtu
+            $SOFTVERBS run --device addr=10.9.0.7 --device addr=10.9.1.7 bash -c '
+                cd /sys/class/net/net0; realpath device; ls device device/infiniband/
+                cat device/infiniband/soft1/device/net/net0/mtu'"""))
+        self.assertEqual(output.split(), [nic, "device:", "infiniband", "net",
+                                          "device/infiniband/:", "soft0", "soft1", "1500"])
+
+
+class SeveralDevices(CommandTest):
+    def test_each_has_its_own_entries(self):
+        for files in ["/sys/class/infiniband/*/node_guid", "/sys/class/infiniband/*/ports/1/gids/0",
+                      "/sys/class/infiniband_verbs/*/ibdev"]:
+            self.assertEqual(len(set(self.shell(f"cat {files}", "--devices", "16").split())), 16)
+        self.assertEqual(self.shell("ls /dev/infiniband", "--devices", "2").split(),
+                         ["rdma_cm", "uverbs0", "uverbs1"])
+
+    def test_each_has_its_own_function_and_a_way_back_from_a_shared_netdev(self):
+        output = self.shell("for d in soft0 soft1; do d=/sys/class/net/lo/device/infiniband/$d;"
+                            "basename $(realpath $d/device); ls $d/device/infiniband; done",
+                            "--devices", "2")
+        self.assertEqual(output.split(), ["7376:00:00.0", "soft0", "7376:00:01.0", "soft1"])
+
+    def test_the_rdma_tool_lists_them_all(self):
+        links = json.loads(self.shell("rdma link show -j", "--name", "mlx5_0", "--devices", "16"))
+        self.assertEqual([link["ifname"] for link in links], [f"mlx5_{i}" for i in range(16)])
+        self.assertRegex(self.shell("rdma link show soft1/1", "--devices", "3"),
+                         r"\Alink soft1/1 [^\n]+\n\Z")
+
+    def test_wrong_ones_are_refused_before_the_program_starts(self):
+        for options, words in [("--devices 17", "1 to 16"),
+                               ("--device speed=1", "'speed' is not a key"),
+                               ("--device name=a --device name=a", "the name a"),
+                               ("--addr 127.0.0.2 --device name=a --device addr=127.0.0.2",
+                                "the address 127.0.0.2"),
+                               ("--device name=a --device netdev=absent0", "no interface")]:
+            self.assert_refused(self.softverbs("run", *options.split(), "echo", "ran"), words)
 
 
 class Storage(CommandTest):
@@ -91,10 +177,17 @@ class Storage(CommandTest):
         self.assertEqual(view.parent.stat().st_mode & 0o777, 0o700)
 
     def test_it_returns_after_being_removed(self):
-        count = f"find {DEVICE} | wc -l"
+        count = f"find {DEVICE}/ | wc -l"
         counts = self.shell(f"{count}; find runtime -name '*_guid' -delete; {count};"
                             f"rm -r runtime/*; {count}").split()
         self.assertEqual(counts, [counts[0]] * 3)
+
+    def test_a_walk_through_the_copy_on_disk_stays_in_it(self):
+        script = (f"import os; os.listdir('{DEVICE}/device'); os.listdir('/dev/infiniband')\n"
+                  "for _, _, files, _ in os.fwalk('runtime'): print(*files)")
+        found = self.succeeded(self.softverbs("run", "/usr/bin/python3", "-c", script)).split()
+        self.assertIn("uverbs0", found)
+        self.assertNotIn("null", found)
 
     def test_many_processes_may_make_it_at_once(self):
         output = self.shell(f"for i in {{1..12}}; do (cd {PORT}; cat state) & done; wait")

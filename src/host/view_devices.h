@@ -1,0 +1,16 @@
+/* What the sysfs view says of the RDMA devices, in the formats of Linux. */
+#ifndef SV_HOST_VIEW_DEVICES_H
+#define SV_HOST_VIEW_DEVICES_H
+
+#include "host/view.h"
+
+/*
+ * Describes every device as the host is now, but one whose interface has gone. `config` is any
+ * device's, before and after. False if memory ran out.
+ */
+bool sv_view_describe(struct sv_view *view, struct sv_config *config);
+
+/* The value of an SV_NODE_COUNTER, over all the processes of the host. `config` is as above. */
+uint64_t sv_view_read_counter(const struct sv_node *node, struct sv_config *config);
+
+#endif

@@ -200,6 +200,13 @@ SV_EXPORT int sv_abi_query_qp_data_in_order(void)
 
 SV_EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 {
+	struct sv_engine *engine = qp ? NULL : sv_instance();
+
+	/* No warning: rdma_destroy_qp() passes on the NULL of an id without one, as in qperf. */
+	if (engine)
+		return SV_CALL_ON(
+			engine, __func__,
+			sv_refuse(&engine->device.log, SV_CAUSE_BAD_OBJECT, "the QP is NULL"));
 	return SV_CALL_FOR(qp, __func__, sv_destroy_qp(qp));
 }
 

@@ -234,6 +234,7 @@ static void garbage_is_explained_by_default_and_probing_is_not(void)
 
 	expect_errno(ibv_query_gid_ex(side.context, 1, (uint32_t)port.gid_tbl_len - 1, &entry, 0),
 		     ENODATA);
+	expect_errno(ibv_destroy_qp(NULL), EINVAL);
 	expect_refused(ibv_create_cq(side.context, INT32_MAX, NULL, NULL, 0), EINVAL);
 	expect_refused(ibv_reg_mr(side.pd, side.buffer, 1, FULL_ACCESS), EFAULT);
 	assert_int_equal(count_log_lines(""), 0);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/asking.h"
 #include "cli/command.h"
-#include "cli/survey.h"
 #include "config/number.h"
 #include "tap/rule.h"
 
@@ -93,7 +93,7 @@ static int inject(pid_t pid, const char *rule)
 		return sv_fail(SV_EXIT_USAGE, "the rules are longer than %zu bytes",
 			       sizeof(question.rules) - 1);
 	memcpy(question.rules, rule, strlen(rule));
-	if (!sv_survey_ask(&survey, pid, &question))
+	if (!sv_ask_processes(&survey, pid, &question))
 		return EXIT_FAILURE;
 
 	int status = survey.count ? report_answer(survey.processes, rule) : explain_absence(pid);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/asking.h"
 #include "cli/command.h"
 #include "cli/status_json.h"
 #include "cli/status_text.h"
@@ -28,7 +29,7 @@ static json_t *look_again(json_t *earlier)
 	struct sv_survey survey;
 	json_t *document = NULL;
 
-	if (sv_survey_ask(&survey, 0, &question)) {
+	if (sv_ask_processes(&survey, 0, &question)) {
 		document = sv_status_document(&survey, earlier);
 		if (!document)
 			sv_complain("out of memory");

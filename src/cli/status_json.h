@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "cli/survey.h"
+#include "host/survey.h"
 
 /* Rates are taken against an `earlier` document, and are zero if that is NULL. */
 json_t *sv_status_document(const struct sv_survey *survey, const json_t *earlier);

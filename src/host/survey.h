@@ -1,10 +1,12 @@
 /* Finds this user's processes that use the device, on every --addr host, and questions them. */
-#ifndef SV_CLI_SURVEY_H
-#define SV_CLI_SURVEY_H
+#ifndef SV_HOST_SURVEY_H
+#define SV_HOST_SURVEY_H
 
 #include <sys/types.h>
 
 #include "host/report.h"
+
+#define SV_SURVEY_LIST "/proc/net/unix"
 
 enum sv_presence {
 	SV_WAITED_FOR,
@@ -28,8 +30,8 @@ struct sv_survey {
 };
 
 /*
- * Asks the process `only`, or all if that is 0, and waits a bounded time. False, after a complaint,
- * if the processes cannot be listed.
+ * Asks the process `only`, or all if that is 0, and waits a bounded time. False, with errno, if the
+ * processes cannot be listed. It takes two descriptors for each.
  */
 bool sv_survey_ask(struct sv_survey *survey, pid_t only, const struct sv_question *question);
 void sv_survey_free(struct sv_survey *survey);

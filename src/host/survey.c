@@ -1,18 +1,15 @@
-#include "cli/survey.h"
+#include "host/survey.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
-#include "cli/command.h"
 #include "host/registry.h"
 
-#define SOCKET_LIST "/proc/net/unix"
 #define LISTENING_FLAG "00010000"
 #define PATIENCE (5 * SV_SECOND)
 /* A traced process is seen stopped for moments, and one thread can be stopped alone. */
@@ -99,7 +96,7 @@ static bool is_listed(const struct sv_survey *survey, pid_t pid)
 
 static bool find_processes(struct sv_survey *survey, pid_t only)
 {
-	FILE *list = fopen(SOCKET_LIST, "re");
+	FILE *list = fopen(SV_SURVEY_LIST, "re");
 	char line[512];
 	bool done = list != NULL;
 
@@ -117,8 +114,6 @@ static bool find_processes(struct sv_survey *survey, pid_t only)
 		else
 			done = add_process(survey, connection, pid);
 	}
-	if (!done)
-		sv_complain("cannot list the processes in " SOCKET_LIST ": %m");
 	if (list)
 		(void)fclose(list);
 	if (survey->count)
@@ -153,8 +148,8 @@ static enum sv_presence judge_silence(const struct sv_surveyed *process)
 static void give_up(struct sv_surveyed *process, enum sv_presence presence)
 {
 	process->presence = presence;
-	if (ftruncate(process->file, 0) != 0)
-		sv_complain("cannot withdraw the question from pid %d: %m", process->pid);
+	/* Emptying a memfd cannot fail. */
+	syscall(SYS_ftruncate, process->file, (off_t)0);
 }
 
 static void look_at(struct sv_surveyed *process, uint64_t start)
@@ -172,21 +167,9 @@ static void look_at(struct sv_surveyed *process, uint64_t start)
 		give_up(process, SV_UNRESPONSIVE);
 }
 
-/* Each process takes two descriptors, and there may be hundreds. */
-static void allow_many_descriptors(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 bool sv_survey_ask(struct sv_survey *survey, pid_t only, const struct sv_question *question)
 {
 	*survey = (struct sv_survey){ 0 };
-	allow_many_descriptors();
 	if (!find_processes(survey, only)) {
 		sv_survey_free(survey);
 		return false;

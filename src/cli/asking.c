@@ -1,0 +1,18 @@
+#include "cli/asking.h"
+
+#include <sys/resource.h>
+
+#include "cli/command.h"
+
+bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_question *question)
+{
+	struct rlimit limit;
+
+	/* There may be hundreds of processes. */
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+	return sv_survey_ask(survey, only, question) ||
+	       sv_fail(false, "cannot list the processes in " SV_SURVEY_LIST ": %m");
+}

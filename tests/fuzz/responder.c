@@ -155,7 +155,7 @@ static void make_srq(struct fixture *f, enum ibv_srq_type type)
 	}
 	if (sv_tag_list_init(&f->srq.tags, 2) || sv_tag_list_add(&f->srq.tags, &tag))
 		abort();
-	sv_tag_list_synchronize(&f->srq.tags, 0);
+	sv_tag_list_synchronize(&f->srq.tags, &tag);
 	f->qp.srq = f->qp.executor.srq = &f->srq;
 	f->qp.executor.queue = &f->srq.queue;
 }

@@ -15,6 +15,13 @@ sv_room_sources(front_sources abi shim)
 sv_room_sources(hook_sources shim)
 sv_room_sources(cli_sources cli)
 
+file(READ check/suppressions.txt suppression_bytes HEX)
+string(REGEX REPLACE "(..)" "0x\\1," suppression_bytes ${suppression_bytes})
+configure_file(check/suppressions.c.in suppressions.c @ONLY)
+list(APPEND internal_sources ${CMAKE_CURRENT_BINARY_DIR}/suppressions.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS check/suppressions.txt)
+install(FILES check/suppressions.txt DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
 set(empty_source ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 file(GENERATE OUTPUT ${empty_source} CONTENT "typedef int sv_empty;\n")
 

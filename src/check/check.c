@@ -15,7 +15,7 @@
 
 static bool watch_creation(struct sv_object *object)
 {
-	sv_origin_take(&object->file->device->checker->symbols, &object->origin);
+	sv_origin_take(&object->file->device->checker->reporter.symbols, &object->origin);
 	return true;
 }
 
@@ -24,36 +24,15 @@ int sv_check_start(struct sv_device *device)
 	device->checker = calloc(1, sizeof(*device->checker));
 	if (!device->checker)
 		return ENOMEM;
-	sv_symbols_init(&device->checker->symbols);
+	sv_reporter_init(&device->checker->reporter);
 	device->watch_creation = watch_creation;
 	return 0;
 }
 
 void sv_check_forked(struct sv_checker *checker)
 {
-	checker->findings = 0;
+	sv_reporter_forked(&checker->reporter);
 	checker->forked = true;
-}
-
-void sv_check_report(const struct sv_object *object, enum sv_cause cause, const char *format, ...)
-{
-	struct sv_device *device = object->file->device;
-	struct sv_origin_text origin;
-	char text[SV_TEXT_SIZE];
-	va_list arguments;
-	int saved = errno;
-
-	va_start(arguments, format);
-	(void)vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	device->checker->findings += cause != SV_CAUSE_LEAK;
-	if (sv_log_admits(&device->log, SV_LOG_WARN, cause))
-		sv_origin_describe(&device->checker->symbols, &object->origin, &origin);
-	else
-		origin.text[0] = '\0';
-	sv_explain(&device->log, SV_LOG_WARN, cause, "check: %s; the %s was created at %s", text,
-		   sv_object_type_name(object->type), origin.text);
-	errno = saved;
 }
 
 /* Whether an earlier QP has brought this one's SRQ to the same CQ. */
@@ -96,7 +75,8 @@ void sv_check_cq_size(struct sv_cq *cq)
 		return;
 	cq->found_small = true;
 	sv_check_report(
-		&cq->object, SV_CAUSE_CQ_TOO_SMALL,
+		cq->object.file->device, SV_FINDING_CQ_TOO_SMALL,
+		SV_SITES(sv_creation_of(&cq->object)),
 		"cq %u is too small: it has %u entries, and its queues can complete %" PRIu64
 		" requests",
 		cq->object.handle, cq->capacity, demand);
@@ -117,7 +97,8 @@ static void check_mapping(const struct sv_mr *mr)
 	if (mr->dm || key->kind != SV_KEY_REGION || (key->access & IBV_ACCESS_ON_DEMAND) ||
 	    !key->length || is_mapped(key->host, key->length))
 		return;
-	sv_check_report(&mr->object, SV_CAUSE_UNMAPPED_REGION,
+	sv_check_report(mr->object.file->device, SV_FINDING_UNMAPPED_REGION,
+			SV_SITES(sv_creation_of(&mr->object)),
 			"the %" PRIu64 "-byte region at %#" PRIxPTR
 			" with key %#x was unmapped while it was registered",
 			key->length, key->host, key->value);
@@ -143,7 +124,8 @@ static bool check_requests(const struct sv_mr *mr, const struct sv_qp *qp)
 	if (!send && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR)
 		receive = receive_using(qp->srq ? &qp->srq->queue : &qp->rq, mr->key.value);
 	if (send || receive)
-		sv_check_report(&mr->object, SV_CAUSE_REGION_IN_USE,
+		sv_check_report(mr->object.file->device, SV_FINDING_REGION_IN_USE,
+				SV_SITES(sv_creation_of(&mr->object)),
 				"the region with key %#x is deregistered while %s wr %" PRIu64
 				" of qp %#x, which uses it, is pending",
 				mr->key.value, send ? "send" : "receive",
@@ -165,7 +147,8 @@ static void check_events(const struct sv_object *object, uint32_t number, uint32
 	/* Some programs acknowledge more than they have read. */
 	if ((int32_t)(read - acknowledged) > 0)
 		sv_check_report(
-			object, SV_CAUSE_UNACKED_EVENTS,
+			object->file->device, SV_FINDING_UNACKED_EVENTS,
+			SV_SITES(sv_creation_of(object)),
 			object->type == SV_OBJECT_QP
 				? "qp %#x has unacknowledged %s events (%u) as its context closes"
 			: object->type == SV_OBJECT_CQ
@@ -195,10 +178,13 @@ static void report_leak(const struct sv_object *first, unsigned int count)
 	const char *type = sv_object_type_name(first->type);
 
 	if (count == 1)
-		sv_check_report(first, SV_CAUSE_LEAK, "leak: one %s outlives its context", type);
+		sv_check_report(first->file->device, SV_FINDING_LEAK,
+				SV_SITES(sv_creation_of(first)),
+				"leak: one %s outlives its context", type);
 	else
-		sv_check_report(first, SV_CAUSE_LEAK, "leak: %u of type %s outlive their context",
-				count, type);
+		sv_check_report(first->file->device, SV_FINDING_LEAK,
+				SV_SITES(sv_creation_of(first)),
+				"leak: %u of type %s outlive their context", count, type);
 }
 
 /* One line stands for a run of objects that were created at one place. */
@@ -231,16 +217,13 @@ void sv_check_close(const struct sv_file *file)
 {
 	check_all_mappings(file);
 	check_all_events(file);
-	for (unsigned int type = 0; type < SV_OBJECT_TYPE_COUNT; type++) {
-		/* Each type gets its own ration of lines. */
-		file->device->log.rations[SV_CAUSE_LEAK].lines = 0;
+	for (unsigned int type = 0; type < SV_OBJECT_TYPE_COUNT; type++)
 		check_leaks(&file->objects[type]);
-	}
 }
 
 bool sv_check_exit(struct sv_device *device)
 {
 	sv_list_for_each(file, &device->files, struct sv_file, node)
 		check_all_mappings(file);
-	return device->checker->findings;
+	return device->checker->reporter.errors;
 }

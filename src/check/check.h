@@ -7,25 +7,20 @@
 #ifndef SV_CHECK_CHECK_H
 #define SV_CHECK_CHECK_H
 
-#include "check/origin.h"
+#include "check/report.h"
 #include "device/qp.h"
 
-/* Replaces an exit status of 0 after a finding. */
+/* Replaces an exit status of 0 after an error. */
 #define SV_CHECK_EXIT_STATUS 99
 
 struct sv_checker {
-	unsigned int findings; /* Leaks apart. */
-	bool forked;	       /* A child may lack memory that its parent registered. */
-	struct sv_symbols symbols;
+	struct sv_reporter reporter;
+	bool forked; /* A child may lack memory that its parent registered. */
 };
 
 /* Sets device->checker. It loads a library, so no lock may be held. Returns 0 or ENOMEM. */
 int sv_check_start(struct sv_device *device);
 void sv_check_forked(struct sv_checker *checker);
-
-/* Logs "check: TEXT; the OBJECT was created at ORIGIN". */
-SV_PRINTF(3)
-void sv_check_report(const struct sv_object *object, enum sv_cause cause, const char *format, ...);
 
 /* After a QP is created, and after a CQ is resized. */
 void sv_check_cq_size(struct sv_cq *cq);
@@ -33,7 +28,7 @@ void sv_check_cq_size(struct sv_cq *cq);
 void sv_check_deregistration(const struct sv_mr *mr);
 /* Before the last context of a file destroys what is left in it. */
 void sv_check_close(const struct sv_file *file);
-/* Returns whether the process had any finding but a leak. */
+/* Returns whether the process had an error. */
 bool sv_check_exit(struct sv_device *device);
 
 #endif

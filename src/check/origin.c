@@ -24,6 +24,7 @@ enum {
 
 /* Innermost first. */
 struct sv_stack {
+	char *text; /* NULL until it is first asked for. */
 	size_t count;
 	uintptr_t calls[];
 };
@@ -145,7 +146,7 @@ struct sv_origin sv_origin_of(struct sv_symbols *symbols, void *const *frames, i
 
 	if (!stack)
 		return (struct sv_origin){ NULL };
-	stack->count = 0;
+	*stack = (struct sv_stack){ 0 };
 	for (int i = 0; i < count; i++) {
 		/* The byte before a return address belongs to the call. */
 		uintptr_t call = (uintptr_t)frames[i] - 1;
@@ -392,4 +393,16 @@ void sv_origin_describe(struct sv_symbols *symbols, const struct sv_origin *orig
 	if (session)
 		dw->dwfl_end(session);
 	pthread_setcancelstate(cancel_state, NULL);
+}
+
+const char *sv_origin_text(struct sv_symbols *symbols, struct sv_origin origin)
+{
+	struct sv_stack *stack = (struct sv_stack *)origin.stack;
+	struct sv_origin_text text;
+
+	if (stack && !stack->text) {
+		sv_origin_describe(symbols, &origin, &text);
+		stack->text = strdup(text.text);
+	}
+	return stack && stack->text ? stack->text : "an unknown place";
 }

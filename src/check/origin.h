@@ -41,5 +41,7 @@ bool sv_origin_passes(struct sv_origin origin, const char *library);
  */
 void sv_origin_describe(struct sv_symbols *symbols, const struct sv_origin *origin,
 			struct sv_origin_text *text);
+/* The same, worked out once for each origin. The text lasts for good. */
+const char *sv_origin_text(struct sv_symbols *symbols, struct sv_origin origin);
 
 #endif

@@ -63,7 +63,8 @@ static void check_signals(struct sv_qp *qp)
 	    qp->state == IBV_QPS_ERR)
 		return;
 	watch->found_unsignaled = true;
-	sv_check_report(&qp->object, SV_CAUSE_NONE_SIGNALED,
+	sv_check_report(qp->object.file->device, SV_FINDING_NONE_SIGNALED,
+			SV_SITES(sv_creation_of(&qp->object)),
 			"qp %#x: all %u slots of the send queue hold unsignaled requests, so no "
 			"completion will ever free one",
 			qp->number, qp->attr.cap.max_send_wr);
@@ -106,7 +107,8 @@ static void check_buffer(struct sv_qp *qp, uint32_t index)
 	if (!now || now == before)
 		return;
 	watch->found_change = true;
-	sv_check_report(&qp->object, SV_CAUSE_BUFFER_CHANGED,
+	sv_check_report(qp->object.file->device, SV_FINDING_BUFFER_CHANGED,
+			SV_SITES(sv_creation_of(&qp->object)),
 			"qp %#x wr %" PRIu64 ": the send buffer of a %u-byte %s, at %#" PRIx64
 			", was changed before its completion was polled",
 			qp->number, wqe->wr_id, wqe->length, sv_wr_opcode_name(wqe->opcode),

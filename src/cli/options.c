@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "cli/environment.h"
+#include "cli/findings.h"
 #include "cli/like.h"
 #include "cli/quirks.h"
 #include "config/option.h"
@@ -67,6 +68,10 @@ static int export_flag(enum sv_option_id id, const char *value)
 		return sv_like_print_keys();
 	if (id == SV_OPTION_STRICT && strcmp(value, "help") == 0)
 		return sv_quirks_print_help();
+	if (id == SV_OPTION_ALLOW && strcmp(value, "help") == 0)
+		return sv_findings_print_help();
+	if (id == SV_OPTION_ALLOW_FILE)
+		return sv_findings_export_file(value) ? SV_PROCEED : SV_EXIT_USAGE;
 
 	/* The file of --like is read later, and only once. */
 	sv_config_defaults(&trial);
@@ -74,6 +79,8 @@ static int export_flag(enum sv_option_id id, const char *value)
 		sv_complain("--%s: %s", option->flag, reason.text);
 		if (id == SV_OPTION_STRICT)
 			sv_quirks_print_names();
+		if (id == SV_OPTION_ALLOW && reason.cause == SV_CAUSE_NOT_FOUND)
+			sv_findings_print_names();
 		return SV_EXIT_USAGE;
 	}
 
@@ -127,7 +134,9 @@ static void add_own_flags(struct sv_own_options *own, struct option *flags)
 
 static void note_flag(struct given *given, const struct sv_option *option, const char *value)
 {
-	if (given->value && option->form != SV_FORM_LIST && strcmp(given->value, value) != 0)
+	bool adds = option->form == SV_FORM_LIST || option == &sv_options[SV_OPTION_ALLOW_FILE];
+
+	if (given->value && !adds && strcmp(given->value, value) != 0)
 		given->replaced = given->value;
 	given->value = value;
 }
@@ -289,7 +298,7 @@ static bool load_settings(struct sv_config *config, const struct given given[SV_
 	struct sv_like like = { 0 };
 	struct sv_reason reason;
 
-	if (!sv_like_read(&like) || !make_paths_absolute())
+	if (!sv_like_read(&like) || !sv_findings_export_variable() || !make_paths_absolute())
 		return false;
 	if (!sv_config_from_environment(config, &reason))
 		return sv_fail(false, "%s", reason.text);

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "config/allowance.h"
 #include "config/quirk.h"
 #include "explain/log.h"
 
@@ -58,6 +59,7 @@ struct sv_config {
 	union ibv_gid addr; /* IPv4 as a mapped address. */
 
 	bool check;
+	struct sv_allowances allowances;
 	char pcap[PATH_MAX]; /* Absolute, or empty. */
 	char faults[4096];   /* Rules, separated by semicolons. */
 	bool has_seed;

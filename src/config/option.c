@@ -88,6 +88,16 @@ static bool apply_check(struct sv_config *config, const char *value, struct sv_r
 	return read_switch(&config->check, value, reason);
 }
 
+static bool apply_allow(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_allowances_add(&config->allowances, value, reason);
+}
+
+static bool apply_allow_file(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_allowances_add_file(&config->allowances, value, reason);
+}
+
 static bool apply_pcap(struct sv_config *config, const char *value, struct sv_reason *reason)
 {
 	return sv_absolute_path(config->pcap, value, reason);
@@ -141,6 +151,10 @@ const struct sv_option sv_options[SV_OPTION_COUNT] = {
 		"append the log to FILE instead of stderr", apply_log_file },
 	[SV_OPTION_CHECK] = { "check", "SOFTVERBS_CHECK", SV_FORM_SWITCH, NULL,
 		"report misuse of the verbs that a NIC would hide", apply_check },
+	[SV_OPTION_ALLOW] = { "allow", "SOFTVERBS_ALLOW", SV_FORM_LIST, "FINDING",
+		"accept a finding; repeatable; `--allow help` lists them", apply_allow },
+	[SV_OPTION_ALLOW_FILE] = { "allow-file", "SOFTVERBS_ALLOW_FILE", SV_FORM_PATH, "FILE",
+		"accept the findings that FILE lists; repeatable", apply_allow_file },
 	[SV_OPTION_PCAP] = { "pcap", "SOFTVERBS_PCAP", SV_FORM_PATH, "FILE",
 		"capture all traffic as RoCEv2 frames", apply_pcap },
 	[SV_OPTION_FAULT] = { "fault", "SOFTVERBS_FAULT", SV_FORM_LIST, "RULE",

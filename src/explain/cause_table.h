@@ -121,12 +121,4 @@ CAUSE(PACKET_TOO_BIG, 195, "packet-too-big", EMSGSIZE,
       "keep path_mtu within the active MTU of both ports and of the path")
 CAUSE(BAD_PACKET, 196, "bad-packet", EIO, "")
 
-/* 224 to 255: findings of the misuse checker. */
-CAUSE(BUFFER_CHANGED, 224, "buffer-changed", EIO, "wait for the completion, or send inline")
-CAUSE(UNMAPPED_REGION, 225, "unmapped-region", EIO, "deregister memory before freeing it")
-CAUSE(REGION_IN_USE, 226, "region-in-use", EIO, "wait for the completion, or destroy the QP first")
-CAUSE(CQ_TOO_SMALL, 227, "cq-too-small", EIO, "make it as large as all its queues together")
-CAUSE(NONE_SIGNALED, 228, "none-signaled", EIO, "signal at least one request in every max_send_wr")
-CAUSE(LEAK, 229, "leak", EIO, "")
-
 /* clang-format on */

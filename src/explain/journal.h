@@ -25,7 +25,7 @@
 #define SV_JOURNAL_TALLIES (2 * SV_JOURNAL_ENTRIES)
 
 enum sv_entry_kind {
-	/* The checker's findings, named by their cause. */
+	/* The checker's findings, named as in finding_table.h. */
 	SV_ENTRY_ERROR,
 	SV_ENTRY_WARNING,
 	SV_ENTRY_LEAK,

@@ -27,7 +27,7 @@ SV_COLD int sv_refuse_null(const char *verb)
 
 	if (engine)
 		SV_CALL_ON(engine, verb,
-			   sv_refuse_loudly(&engine->device.log, SV_CAUSE_BAD_OBJECT,
+			   sv_refuse_loudly(&engine->device->log, SV_CAUSE_BAD_OBJECT,
 					    "its object is NULL"));
 	return errno = EINVAL;
 }
@@ -47,7 +47,7 @@ SV_EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
 	struct ibv_device **list = NULL;
 
 	if (engine)
-		SV_CALL_ON(engine, __func__, make_list(&engine->device, &list));
+		SV_CALL_ON(engine, __func__, make_list(engine->device, &list));
 	if (num_devices)
 		*num_devices = list ? 1 : 0;
 	return list;
@@ -78,9 +78,9 @@ SV_EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
 		return 0;
 	sv_engine_lock(engine);
 
-	__be64 guid = sv_port_node_guid(&engine->device.port, &engine->device.config);
+	__be64 guid = sv_port_node_guid(&engine->device->port, &engine->device->config);
 
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	return guid;
 }
 

@@ -27,7 +27,7 @@ static void before_fork(void)
 
 static void in_parent(void)
 {
-	sv_engine_unlock(instance);
+	sv_engine_finish(instance);
 }
 
 static void in_child(void)
@@ -52,12 +52,12 @@ static void conclude_check(struct sv_engine *engine)
 	if (!sv_lock_until(&engine->lock, sv_now() + SV_SECOND))
 		return;
 
-	bool found = sv_check_exit(&engine->device);
+	bool found = sv_check_exit(engine->device);
 
 	sv_unlock(&engine->lock);
 	if (!found || exit_status != 0)
 		return;
-	sv_log(&engine->device.log, SV_LOG_WARN,
+	sv_log(&engine->device->log, SV_LOG_WARN,
 	       "the exit status is %d, not 0, because of what --check found", SV_CHECK_EXIT_STATUS);
 	/* Unlike fflush(), this takes no lock that a blocked reader could hold. */
 	fcloseall();
@@ -68,7 +68,7 @@ __attribute__((destructor)) static void at_exit(void)
 {
 	if (instance)
 		sv_engine_exit(instance);
-	if (instance && instance->device.checker)
+	if (instance && instance->device->checker)
 		conclude_check(instance);
 }
 

@@ -206,7 +206,7 @@ SV_EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 	if (engine)
 		return SV_CALL_ON(
 			engine, __func__,
-			sv_refuse(&engine->device.log, SV_CAUSE_BAD_OBJECT, "the QP is NULL"));
+			sv_refuse(&engine->device->log, SV_CAUSE_BAD_OBJECT, "the QP is NULL"));
 	return SV_CALL_FOR(qp, __func__, sv_destroy_qp(qp));
 }
 

@@ -9,7 +9,7 @@ static int refuse(const char *verb, const char *feature)
 	if (!engine)
 		return errno = EOPNOTSUPP;
 	return SV_CALL_ON(engine, verb,
-			  sv_refuse(&engine->device.log, SV_CAUSE_UNSUPPORTED,
+			  sv_refuse(&engine->device->log, SV_CAUSE_UNSUPPORTED,
 				    "the device has no %s", feature));
 }
 

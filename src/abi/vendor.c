@@ -41,7 +41,7 @@ static void explain(enum sv_log_level level, const char *name, const char *text)
 	if (engine)
 		(void)SV_CALL_ON(
 			engine, name,
-			(sv_refuse_at(&engine->device.log, level, SV_CAUSE_VENDOR_API, "%s", text),
+			(sv_refuse_at(&engine->device->log, level, SV_CAUSE_VENDOR_API, "%s", text),
 			 0));
 }
 

@@ -125,9 +125,9 @@ static void settle(struct sv_qp *qp, uint32_t end)
 			check_buffer(qp, watch->settled);
 }
 
-void sv_check_polled(struct sv_device *device, const struct ibv_wc *wc)
+void sv_check_polled(struct sv_shard *shard, const struct ibv_wc *wc)
 {
-	struct sv_qp *qp = sv_qp_find(device, wc->qp_num);
+	struct sv_qp *qp = sv_qp_find(shard, wc->qp_num);
 
 	if (qp && qp->send_watch)
 		settle(qp, qp->sq.posted - qp->sq.in_use);
@@ -137,9 +137,9 @@ void sv_check_polled(struct sv_device *device, const struct ibv_wc *wc)
  * A message from the peer can tell the program that its own have arrived, and can land in their
  * buffers. Protocols rely on that, so later changes are no finding.
  */
-void sv_check_arrival(struct sv_device *device, const struct sv_packet *packet)
+void sv_check_arrival(struct sv_shard *shard, const struct sv_packet *packet)
 {
-	struct sv_qp *qp = sv_qp_find(device, packet->dest_qp);
+	struct sv_qp *qp = sv_qp_find(shard, packet->dest_qp);
 
 	if (!qp || !qp->send_watch || sv_packet_operation(packet) == SV_OPERATION_ACK ||
 	    sv_packet_operation(packet) == SV_OPERATION_CONTROL)

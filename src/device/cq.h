@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 #include "base/lock.h"
-#include "device/device.h"
 #include "device/pd.h"
+#include "device/shard.h"
 
 struct sv_channel {
 	struct ibv_comp_channel ibv;
@@ -45,6 +45,7 @@ struct sv_cq {
 		void *room_for_newer_calls[48];
 	};
 	struct sv_device *device;
+	struct sv_shard *shard;
 
 	/* Under the engine's lock; `count` is also read without it. */
 	struct sv_cqe *entries;

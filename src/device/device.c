@@ -11,14 +11,10 @@ void sv_device_init(struct sv_device *device, const struct sv_config *config)
 	device->log.level = config->log_level;
 	device->log.file = device->config.log_file;
 	sv_journal_attach(&device->log);
-	sv_list_init(&device->ready);
-	sv_list_init(&device->acking);
 	sv_list_init(&device->files);
 	sv_list_init(&device->defunct_objects);
 	sv_list_init(&device->defunct_contexts);
 	sv_list_init(&device->closed_contexts);
-	sv_list_init(&device->groups);
-	sv_timers_init(&device->timers);
 }
 
 void sv_device_announce(struct sv_device *device, enum ibv_event_type type)

@@ -11,13 +11,14 @@
 #include "base/table.h"
 #include "base/timer.h"
 #include "config/config.h"
-#include "device/messenger.h"
 #include "device/object.h"
 #include "explain/counter.h"
 #include "explain/log.h"
 #include "host/port.h"
 
 #define SV_PORT_NUMBER 1
+
+struct sv_shard;
 
 /* The debugging features that are on. Each costs the data path one test of this word. */
 enum sv_hook {
@@ -28,28 +29,15 @@ enum sv_hook {
 
 struct sv_device {
 	_Atomic uint32_t hooks; /* Written under the lock; verbs read it before they take that. */
-	struct sv_list ready;	/* QPs with something to transmit, served in turn. */
-	struct sv_list acking;	/* QPs that owe an ACK when the current batch of packets ends. */
-	struct sv_timers timers;
-	const struct sv_messenger *messenger;
+	struct sv_shard *first_shard;
 
-	struct sv_table qps;	 /* struct sv_qp, by number. */
 	struct sv_table keys;	 /* struct sv_key, by the key's top 24 bits. */
-	struct sv_table srqs;	 /* XRC SRQs, by number. */
 	struct sv_table objects; /* struct sv_object, by handle. */
 	uint32_t object_counts[SV_OBJECT_TYPE_COUNT];
 	uint32_t last_handle;
-	uint32_t last_token; /* Pairs control messages with their answers. */
-	uint16_t last_qp_index;
-	uint16_t last_srq_index;
-
-	uint32_t armed_cqs;
-	uint8_t slot; /* 0 until the engine has started. */
 	pid_t pid;
-	uint64_t counters[SV_COUNTER_COUNT];
 
-	struct sv_list files;  /* struct sv_file */
-	struct sv_list groups; /* struct sv_group */
+	struct sv_list files; /* struct sv_file */
 	uint32_t group_count;
 	uint32_t attachments; /* Of QPs to multicast groups. */
 	uint64_t device_memory_used;
@@ -63,7 +51,7 @@ struct sv_device {
 	uint32_t qps_created;
 	bool port_cut; /* By a fault. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */
-	void (*watch_completion)(struct sv_device *device, struct ibv_wc *wc);
+	void (*watch_completion)(struct sv_shard *shard, struct ibv_wc *wc);
 	struct sv_checker *checker;			  /* NULL without --check. */
 	bool (*watch_creation)(struct sv_object *object); /* False if memory is short. */
 	void (*watch_removal)(struct sv_object *object);
@@ -83,11 +71,6 @@ void sv_device_announce(struct sv_device *device, enum ibv_event_type type);
 static inline bool sv_device_has_hook(const struct sv_device *device, enum sv_hook hook)
 {
 	return sv_unlikely(atomic_load_explicit(&device->hooks, memory_order_relaxed) & hook);
-}
-
-static inline void sv_count(struct sv_device *device, enum sv_counter counter)
-{
-	device->counters[counter]++;
 }
 
 static inline bool sv_device_is_roce(const struct sv_device *device)

@@ -1,8 +1,8 @@
-/* Multicast groups: which of this process's QPs are attached to which address. */
+/* Multicast groups: which of a shard's QPs are attached to which address. */
 #ifndef SV_DEVICE_GROUP_H
 #define SV_DEVICE_GROUP_H
 
-#include "device/device.h"
+#include "device/shard.h"
 #include "packet/route.h"
 
 struct sv_group {
@@ -17,10 +17,9 @@ struct sv_member {
 	struct sv_qp *qp;
 };
 
-static inline struct sv_group *sv_group_find(const struct sv_device *device,
-					     const union ibv_gid *gid)
+static inline struct sv_group *sv_group_find(const struct sv_shard *shard, const union ibv_gid *gid)
 {
-	sv_list_for_each(group, &device->groups, struct sv_group, node)
+	sv_list_for_each(group, &shard->groups, struct sv_group, node)
 		if (sv_gid_equal(&group->gid, gid))
 			return group;
 	return NULL;

@@ -17,9 +17,10 @@ static enum sv_service service_of(enum ibv_qp_type type)
 	}
 }
 
-void sv_qp_init(struct sv_qp *qp, struct sv_device *device, enum ibv_qp_type type)
+void sv_qp_init(struct sv_qp *qp, struct sv_shard *shard, enum ibv_qp_type type)
 {
-	qp->device = device;
+	qp->device = shard->device;
+	qp->shard = shard;
 	qp->type = type;
 	qp->service = service_of(type);
 	sv_list_init(&qp->ready_node);
@@ -38,7 +39,7 @@ SV_NOINLINE void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type)
 	if (qp->object.file)
 		sv_event_queue_push(&qp->object.file->events, event);
 	else
-		qp->device->messenger->tell_holders(qp, type);
+		qp->shard->messenger->tell_holders(qp, type);
 }
 
 void sv_reason_keep(struct sv_reason **kept, const struct sv_reason *reason)

@@ -80,7 +80,7 @@ enum sv_holding {
 
 /* The responder's execution half: where requests land, and how far the current one has come. */
 struct sv_executor {
-	struct sv_device *device;
+	struct sv_shard *shard;
 	const struct sv_pd *receive_domain;
 	const struct sv_pd *rkey_domain;
 	struct sv_recv_queue *queue;
@@ -120,7 +120,8 @@ struct sv_qp {
 		void *room_for_newer_calls[52];
 	};
 	struct sv_device *device;
-	struct sv_list ready_node; /* In device->ready, or waiting for room in a link. */
+	struct sv_shard *shard;
+	struct sv_list ready_node; /* In shard->ready, or waiting for room in a link. */
 	struct sv_list ack_node;
 	uint32_t number;
 	enum ibv_qp_type type;
@@ -173,7 +174,7 @@ struct sv_qp {
 };
 
 /* Prepares a zeroed QP's lists. */
-void sv_qp_init(struct sv_qp *qp, struct sv_device *device, enum ibv_qp_type type);
+void sv_qp_init(struct sv_qp *qp, struct sv_shard *shard, enum ibv_qp_type type);
 
 /* Queues an asynchronous event on the QP's context. */
 void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type);
@@ -181,16 +182,16 @@ void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type);
 /* Keeps a copy of a reason in *kept, which is NULL or an earlier one. */
 void sv_reason_keep(struct sv_reason **kept, const struct sv_reason *reason);
 
-static inline struct sv_qp *sv_qp_find(const struct sv_device *device, uint32_t number)
+static inline struct sv_qp *sv_qp_find(const struct sv_shard *shard, uint32_t number)
 {
-	return sv_table_find(&device->qps, number);
+	return sv_table_find(&shard->qps, number);
 }
 
 /* Asks for a turn on the link. */
 static inline void sv_qp_wake(struct sv_qp *qp)
 {
 	if (!sv_list_is_linked(&qp->ready_node))
-		sv_list_append(&qp->device->ready, &qp->ready_node);
+		sv_list_append(&qp->shard->ready, &qp->ready_node);
 }
 
 static inline bool sv_qp_is_reliable(const struct sv_qp *qp)

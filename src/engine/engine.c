@@ -37,7 +37,7 @@ static void on_gone(struct sv_shm *shm, struct sv_outbox *outbox)
 
 	sv_path_end(sv_container_of(outbox, struct sv_path, outbox));
 	engine->multicast.members_known = false;
-	sv_transport_peer_gone(&engine->device, slot);
+	sv_transport_peer_gone(&engine->shard, slot);
 	sv_shared_qp_peer_gone(engine, slot);
 	if (engine->client)
 		engine->client->peer_gone(engine->client, slot);
@@ -57,20 +57,29 @@ struct sv_engine *sv_engine_create(const struct sv_config *config, struct sv_rea
 	struct sv_engine *engine =
 		aligned_alloc(SV_RING_APART, SV_ALIGN_UP(sizeof(*engine), SV_RING_APART));
 
-	if (!engine) {
+	struct sv_device *device = malloc(sizeof(*device));
+
+	if (!engine || !device) {
+		free(engine);
+		free(device);
 		sv_reason_set(reason, SV_CAUSE_NO_MEMORY, "there is no memory for the device");
 		return NULL;
 	}
 	memset(engine, 0, sizeof(*engine));
-	sv_device_init(&engine->device, config);
-	if (!sv_port_read(&engine->device.port, config, reason) ||
+	engine->device = device;
+	sv_device_init(device, config);
+	sv_shard_init(&engine->shard, device);
+	device->first_shard = &engine->shard;
+	if (!sv_port_read(&engine->device->port, config, reason) ||
 	    !sv_tapping_init(engine, reason)) {
 		free(engine);
+		free(device);
 		return NULL;
 	}
 	engine->lock.hides_accesses = true;
-	engine->device.messenger = &sv_engine_messenger;
-	engine->shm.device = &engine->device;
+	engine->shard.messenger = &sv_engine_messenger;
+	engine->shm.device = device;
+	engine->shm.shard = &engine->shard;
 	engine->shm.registry = &engine->registry;
 	engine->shm.watcher = &engine->watcher;
 	engine->shm.events = &events;
@@ -97,7 +106,7 @@ static void close_links(struct sv_engine *engine)
 	engine->network = NULL;
 	sv_shm_close(&engine->shm);
 	sv_tapping_stop(engine);
-	engine->device.slot = 0;
+	engine->shard.slot = 0;
 	engine->chores = 0;
 	atomic_store(&engine->duties, 0);
 }
@@ -123,8 +132,8 @@ static int listen_without_slot(struct sv_engine *engine)
 
 	if (error)
 		return error;
-	engine->device.pid = getpid();
-	sv_registry_init(&engine->registry, &engine->device.config);
+	engine->device->pid = getpid();
+	sv_registry_init(&engine->registry, &engine->device->config);
 	error = sv_shm_open(&engine->shm);
 	if (error)
 		close_links(engine);
@@ -140,10 +149,10 @@ void sv_engine_attend(struct sv_engine *engine)
 
 static int take_slot(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 
-	device->last_qp_index = (uint16_t)sv_random_next(&device->random);
-	device->last_srq_index = (uint16_t)sv_random_next(&device->random);
+	engine->shard.last_qp_index = (uint16_t)sv_random_next(&device->random);
+	engine->shard.last_srq_index = (uint16_t)sv_random_next(&device->random);
 	/* The program may have changed its user since it opened the device. */
 	sv_registry_init(&engine->registry, &device->config);
 
@@ -156,7 +165,7 @@ static int take_slot(struct sv_engine *engine)
 
 static int open_links(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	int error = take_slot(engine);
 
 	if (!error && device->config.network)
@@ -170,7 +179,7 @@ static int open_links(struct sv_engine *engine)
 int sv_engine_start(struct sv_engine *engine)
 {
 	wait_until_stopped(engine);
-	if (engine->device.slot)
+	if (engine->shard.slot)
 		return 0;
 	/* With the network on, opening the device has started everything or has failed. */
 	if (is_running(engine))
@@ -179,7 +188,7 @@ int sv_engine_start(struct sv_engine *engine)
 	int error = listen_without_slot(engine);
 
 	if (error)
-		return sv_refuse_errno(&engine->device.log, error, "start the device");
+		return sv_refuse_errno(&engine->device->log, error, "start the device");
 	error = open_links(engine);
 	if (error)
 		close_links(engine);
@@ -199,22 +208,22 @@ static void flush_backlogs(struct sv_engine *engine)
 {
 	uint64_t deadline = sv_now() + EXIT_PATIENCE;
 
-	sv_engine_finish_work(engine);
+	sv_engine_flush(engine);
 	sv_tap_release_all(&engine->tap);
-	sv_engine_finish_work(engine);
+	sv_engine_flush(engine);
 	while (has_backlog(engine) && sv_now() < deadline) {
-		sv_engine_unlock(engine);
+		sv_engine_finish(engine);
 		nanosleep(&(struct timespec){ .tv_nsec = SV_MILLISECOND }, NULL);
 		sv_engine_lock(engine);
 		sv_engine_progress(engine);
 	}
-	sv_totals_publish(&engine->device.config, engine->device.counters, engine->published);
+	sv_totals_publish(&engine->device->config, engine->shard.counters, engine->published);
 }
 
 static bool is_unused(const struct sv_engine *engine)
 {
 	return is_running(engine) && !engine->thread.stopping && !engine->client &&
-	       sv_list_is_empty(&engine->device.files) && !engine->device.qps.count;
+	       sv_list_is_empty(&engine->device->files) && !engine->shard.qps.count;
 }
 
 void sv_engine_stop_if_unused(struct sv_engine *engine)
@@ -232,17 +241,18 @@ void sv_engine_forked(struct sv_engine *engine)
 	struct sv_engine_client *client = engine->client;
 
 	atomic_store(&engine->lock.waiters, 0);
-	engine->device.random = (struct sv_random){ 0 };
+	engine->device->random = (struct sv_random){ 0 };
+	engine->shard.random = (struct sv_random){ 0 };
 	engine->client = NULL;
 	engine->event_wait = (struct sv_event_wait){ 0 };
 	sv_list_init(&engine->calls);
 	if (is_running(engine)) {
 		close_links(engine);
-		sv_timers_clear(&engine->device.timers);
+		sv_timers_clear(&engine->shard.timers);
 		sv_tap_forked(&engine->tap);
 		sv_engine_disown_qps(engine);
 	}
-	memset(engine->device.counters, 0, sizeof(engine->device.counters));
+	memset(engine->shard.counters, 0, sizeof(engine->shard.counters));
 	memset(engine->published, 0, sizeof(engine->published));
 	if (client)
 		client->forked(client);
@@ -254,7 +264,7 @@ void sv_engine_exit(struct sv_engine *engine)
 	 */
 	if (!sv_lock_until(&engine->lock, sv_now() + EXIT_PATIENCE))
 		return;
-	if (engine->device.slot && engine->device.pid == getpid()) {
+	if (engine->shard.slot && engine->device->pid == getpid()) {
 		if (engine->client)
 			engine->client->exiting(engine->client);
 		flush_backlogs(engine);

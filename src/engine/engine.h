@@ -13,7 +13,7 @@
 #include <pthread.h>
 
 #include "base/lock.h"
-#include "device/device.h"
+#include "device/shard.h"
 #include "engine/client.h"
 #include "engine/event_wait.h"
 #include "engine/injection.h"
@@ -47,7 +47,8 @@ struct sv_engine {
 	struct sv_reply_wait reply_wait;
 	struct sv_polling polling;
 	struct sv_shm shm;
-	struct sv_device device;
+	struct sv_shard shard;
+	struct sv_device *device;
 
 	struct sv_path *paths[SV_SLOT_LIMIT];
 	struct sv_path network_path;
@@ -68,7 +69,7 @@ struct sv_engine {
 	/* Answers the question in a file from the command line. May be NULL. */
 	void (*serve_request)(struct sv_engine *engine, int file);
 	/* Sees each packet before it is delivered, with SV_HOOK_PACKETS. May be NULL. */
-	void (*watch_arrival)(struct sv_device *device, const struct sv_packet *packet);
+	void (*watch_arrival)(struct sv_shard *shard, const struct sv_packet *packet);
 
 	uint64_t published[SV_COUNTER_COUNT]; /* What the host's totals have of the counters. */
 	struct sv_injection injection;
@@ -112,9 +113,14 @@ bool sv_engine_send(struct sv_engine *engine, uint8_t slot, const struct sv_rout
 bool sv_engine_send_control(struct sv_engine *engine, uint8_t slot, enum sv_control_opcode opcode,
 			    const void *payload, uint32_t size);
 
-static inline struct sv_engine *sv_engine_of(struct sv_device *device)
+static inline struct sv_engine *sv_engine_of(struct sv_shard *shard)
 {
-	return sv_container_of(device, struct sv_engine, device);
+	return sv_container_of(shard, struct sv_engine, shard);
+}
+
+static inline struct sv_engine *sv_first_engine(const struct sv_device *device)
+{
+	return sv_engine_of(device->first_shard);
 }
 
 static inline uint32_t sv_engine_duties(const struct sv_engine *engine)
@@ -138,14 +144,13 @@ static inline void sv_engine_set_holder(struct sv_engine *engine, struct sv_path
 
 static inline void sv_engine_count_sent(struct sv_engine *engine, const struct sv_packet *packet)
 {
-	engine->device.counters[SV_COUNTER_SENT_PACKETS] += sv_packet_count(packet);
-	engine->device.counters[SV_COUNTER_SENT_BYTES] += packet->length;
+	engine->shard.counters[SV_COUNTER_SENT_PACKETS] += sv_packet_count(packet);
+	engine->shard.counters[SV_COUNTER_SENT_BYTES] += packet->length;
 }
 
 static inline bool sv_engine_can_transmit(const struct sv_engine *engine)
 {
-	return !sv_list_is_empty(&engine->device.ready) ||
-	       !sv_list_is_empty(&engine->device.acking);
+	return !sv_list_is_empty(&engine->shard.ready) || !sv_list_is_empty(&engine->shard.acking);
 }
 
 static SV_INLINE void sv_engine_lock(struct sv_engine *engine)
@@ -153,18 +158,18 @@ static SV_INLINE void sv_engine_lock(struct sv_engine *engine)
 	sv_lock(&engine->lock);
 }
 
-static SV_INLINE void sv_engine_finish_work(struct sv_engine *engine)
+static SV_INLINE void sv_engine_flush(struct sv_engine *engine)
 {
 	if (sv_engine_can_transmit(engine))
 		sv_engine_transmit(engine);
-	if (sv_unlikely(engine->chores || sv_timers_need_stamp(&engine->device.timers)))
+	if (sv_unlikely(engine->chores || sv_timers_need_stamp(&engine->shard.timers)))
 		sv_engine_settle(engine);
 }
 
 /* Whatever the caller has set going is on its way before anybody else can see its effects. */
-static SV_INLINE void sv_engine_unlock(struct sv_engine *engine)
+static SV_INLINE void sv_engine_finish(struct sv_engine *engine)
 {
-	sv_engine_finish_work(engine);
+	sv_engine_flush(engine);
 	sv_unlock(&engine->lock);
 }
 

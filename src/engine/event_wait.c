@@ -85,7 +85,7 @@ static int stand_in_as_if_asleep(struct sv_engine *engine)
 	bool found = stand_in(engine);
 	bool destroyed = !engine->event_wait.channel;
 
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 
 	bool interrupted = !found && sv_signals_would_interrupt(&saved);
 
@@ -105,7 +105,7 @@ int sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue 
 	if (!sv_lock_try(&engine->lock))
 		return 0;
 	if (!is_habit(wait) || wait->receiving || channel->count || !sv_fd_blocks(channel->fd)) {
-		sv_engine_unlock(engine);
+		sv_engine_finish(engine);
 		return 0;
 	}
 	wait->channel = channel;

@@ -17,7 +17,7 @@ static struct sv_reason reason_for(const struct sv_rule *rule)
 
 int sv_injection_strike_call(struct sv_engine *engine, const char *name)
 {
-	struct sv_log *log = &engine->device.log;
+	struct sv_log *log = &engine->device->log;
 	struct sv_faults *faults = &engine->tap.faults;
 
 	if (!engine->injection.device_failed && !sv_faults_have(faults, SV_FAULT_CALL))
@@ -57,14 +57,15 @@ static void strike_completion(struct sv_engine *engine, struct sv_qp *qp, struct
 
 	wc->status = (enum ibv_wc_status)fault->rule.status;
 	wc->vendor_err = SV_CAUSE_INJECTED;
-	sv_count(qp->device, is_receive ? SV_COUNTER_RESPONDER_ERROR : SV_COUNTER_REQUESTER_ERROR);
+	sv_count(qp->shard, is_receive ? SV_COUNTER_RESPONDER_ERROR : SV_COUNTER_REQUESTER_ERROR);
 	sv_qp_fail_soon(qp, &wc->wr_id, sv_wc_status_name(wc->status), &reason);
 }
 
-static void watch_completion(struct sv_device *device, struct ibv_wc *wc)
+static void watch_completion(struct sv_shard *shard, struct ibv_wc *wc)
 {
-	struct sv_engine *engine = sv_engine_of(device);
-	struct sv_qp *qp = sv_qp_find(device, wc->qp_num);
+	struct sv_engine *engine = sv_engine_of(shard);
+	struct sv_device *device = shard->device;
+	struct sv_qp *qp = sv_qp_find(shard, wc->qp_num);
 
 	if (qp && wc->status == IBV_WC_SUCCESS &&
 	    sv_faults_have(&engine->tap.faults, SV_FAULT_COMPLETION)) {
@@ -88,7 +89,7 @@ static bool fail_qps(struct sv_device *device, const struct sv_fault *fault)
 	const struct sv_reason reason = reason_for(rule);
 	bool any = false;
 
-	sv_table_for_each(qp, &device->qps, struct sv_qp) {
+	sv_table_for_each(qp, &device->first_shard->qps, struct sv_qp) {
 		/* A QP that is still being set up would only refuse its next transition. */
 		bool is_ready = qp->state >= IBV_QPS_RTS || qp->type == IBV_QPT_XRC_RECV ||
 				qp->responder.expected != (qp->attr.rq_psn & SV_PSN_MASK) ||
@@ -106,14 +107,14 @@ static bool fail_qps(struct sv_device *device, const struct sv_fault *fault)
 
 static void fail_device(struct sv_engine *engine, const struct sv_rule *rule)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	const struct sv_reason reason = reason_for(rule);
 
 	engine->injection.device_failed = true;
 	sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_DEVICE_FAILED, "the device has failed, %s",
 		   reason.text);
 	sv_device_announce(device, IBV_EVENT_DEVICE_FATAL);
-	sv_table_for_each(qp, &device->qps, struct sv_qp) {
+	sv_table_for_each(qp, &device->first_shard->qps, struct sv_qp) {
 		sv_reason_keep(&qp->error, &reason);
 		sv_qp_enter(qp, IBV_QPS_ERR);
 	}
@@ -123,11 +124,11 @@ static bool strike_event(struct sv_engine *engine, const struct sv_fault *fault)
 {
 	const struct sv_rule *rule = &fault->rule;
 
-	if (sv_list_is_empty(&engine->device.files))
+	if (sv_list_is_empty(&engine->device->files))
 		return false;
 	if (rule->kind == SV_FAULT_DEVICE_FATAL && !engine->injection.device_failed)
 		fail_device(engine, rule);
-	return rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->device, fault);
+	return rule->kind != SV_FAULT_QP_FATAL || fail_qps(engine->device, fault);
 }
 
 /* `rule` is NULL to restore the port. */
@@ -182,11 +183,11 @@ void sv_injection_catch_up(struct sv_engine *engine)
 		if (rule->duration != SV_NEVER)
 			next = SV_MIN(next, fault->start + rule->duration - now);
 	}
-	cut_port(&engine->device, cut);
+	cut_port(engine->device, cut);
 	if (next != SV_NEVER &&
 	    (!engine->injection.next_event.running || now + next < engine->injection.due)) {
 		engine->injection.due = now + next;
-		sv_timer_start(&engine->device.timers, &engine->injection.next_event, next + 1);
+		sv_timer_start(&engine->shard.timers, &engine->injection.next_event, next + 1);
 	}
 }
 
@@ -198,6 +199,6 @@ static void on_timer(struct sv_timer *timer)
 void sv_injection_init(struct sv_engine *engine)
 {
 	sv_timer_init(&engine->injection.next_event, on_timer);
-	engine->tap.faults.log = &engine->device.log;
-	engine->device.watch_completion = watch_completion;
+	engine->tap.faults.log = &engine->device->log;
+	engine->device->watch_completion = watch_completion;
 }

@@ -27,12 +27,12 @@ static int become_member(struct sv_engine *engine)
 	if (multicast->member_fd >= 0)
 		return 0;
 	multicast->member_fd =
-		sv_registry_hold(&engine->registry, MEMBERS "/%u", engine->device.slot);
+		sv_registry_hold(&engine->registry, MEMBERS "/%u", engine->shard.slot);
 	if (multicast->member_fd >= 0 &&
 	    sv_registry_scan(&engine->registry, SENDERS, true, &senders) >= 0)
 		return 0;
 	sv_fd_close(&multicast->member_fd);
-	return sv_refuse_errno(&engine->device.log, errno, "join the group");
+	return sv_refuse_errno(&engine->device->log, errno, "join the group");
 }
 
 int sv_multicast_join(struct sv_engine *engine, const union ibv_gid *group)
@@ -46,7 +46,7 @@ void sv_multicast_leave(struct sv_engine *engine, const union ibv_gid *group)
 {
 	if (engine->network)
 		sv_network_leave(engine, group);
-	if (sv_list_is_empty(&engine->device.groups))
+	if (sv_list_is_empty(&engine->shard.groups))
 		sv_fd_close(&engine->multicast.member_fd);
 }
 
@@ -57,7 +57,7 @@ static void find_members(struct sv_engine *engine)
 
 	if (multicast->sender_fd < 0) {
 		multicast->sender_fd =
-			sv_registry_hold(&engine->registry, SENDERS "/%u", engine->device.slot);
+			sv_registry_hold(&engine->registry, SENDERS "/%u", engine->shard.slot);
 		multicast->members_known = false;
 	}
 	for (int i = 0; i < SV_SLOT_LIMIT && sv_fd_receive(multicast->sender_fd, NULL, 0) >= 0; i++)
@@ -83,7 +83,7 @@ static struct sv_path *list_local_paths(struct sv_engine *engine, uint32_t lengt
 		if (sv_path_is_open(path) && sv_ring_has_room(&path->outbox.writer, length, false))
 			paths[(*count)++] = path;
 		else if (sv_path_is_stuck(path))
-			sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+			sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
 		else
 			return path;
 	}
@@ -99,7 +99,7 @@ SV_NOINLINE enum sv_send_result sv_multicast_send(struct sv_engine *engine,
 	unsigned int count = 0;
 	enum sv_send_result result = SV_SEND_DONE;
 
-	if (!(on_network && engine->device.config.no_shm) &&
+	if (!(on_network && engine->device->config.no_shm) &&
 	    (*full = list_local_paths(engine, outgoing->packet.length, paths, &count)))
 		return SV_SEND_FULL;
 	/* Only the network can still be full, so it goes first. */
@@ -112,7 +112,7 @@ SV_NOINLINE enum sv_send_result sv_multicast_send(struct sv_engine *engine,
 		result = sv_path_send(paths[i], outgoing);
 		/* The earlier copies have filled the tap. Another try would repeat them. */
 		if (result == SV_SEND_FULL)
-			sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+			sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
 	}
 	return result == SV_SEND_FAULT ? SV_SEND_FAULT : SV_SEND_DONE;
 }

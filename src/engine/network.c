@@ -53,7 +53,7 @@ static SV_COLD void forward(struct sv_engine *engine, uint8_t slot,
 		sv_engine_send_control(engine, slot, SV_OP_STRAY, &stray,
 				       (uint32_t)offsetof(struct stray, packet) + arrival->size);
 
-	sv_count(&engine->device, sent ? SV_COUNTER_UDP_FORWARDED : SV_COUNTER_MISADDRESSED);
+	sv_count(&engine->shard, sent ? SV_COUNTER_UDP_FORWARDED : SV_COUNTER_MISADDRESSED);
 }
 
 void sv_network_receive_stray(struct sv_engine *engine, const struct sv_incoming *incoming)
@@ -68,10 +68,10 @@ void sv_network_receive_stray(struct sv_engine *engine, const struct sv_incoming
 		original.payload = sv_packet_decode(&original.packet, stray.packet, size - prefix);
 	}
 	if (!original.payload)
-		sv_count(&engine->device, SV_COUNTER_MALFORMED);
-	else if (sv_port_find_gid(&engine->device.port, &stray.route.dgid) < 0 &&
-		 !sv_udp_is_confined(&engine->device))
-		sv_count(&engine->device, SV_COUNTER_MISADDRESSED);
+		sv_count(&engine->shard, SV_COUNTER_MALFORMED);
+	else if (sv_port_find_gid(&engine->device->port, &stray.route.dgid) < 0 &&
+		 !sv_udp_is_confined(engine->device))
+		sv_count(&engine->shard, SV_COUNTER_MISADDRESSED);
 	else
 		sv_engine_deliver(engine, &original);
 }
@@ -91,7 +91,7 @@ static bool is_fatal_nak(const struct sv_packet *packet)
 /* With --no-shm, a peer on this host has sent its reason ahead of the NAK, by shared memory. */
 static SV_COLD void fetch_explanation(struct sv_engine *engine, uint32_t qp_number)
 {
-	const struct sv_qp *qp = sv_qp_find(&engine->device, qp_number);
+	const struct sv_qp *qp = sv_qp_find(&engine->shard, qp_number);
 	int saved = errno;
 	int cancel_state;
 
@@ -112,10 +112,10 @@ static void arrive(struct sv_udp_receiver *receiver, const struct sv_udp_arrival
 
 	if (sv_unlikely(sv_gid_is_multicast(&incoming->route->dgid))) {
 		if (incoming->packet.dest_qp != SV_MULTICAST_QPN)
-			sv_count(&engine->device, SV_COUNTER_MISADDRESSED);
-		else if (!came_by_shared_memory(&engine->device, incoming->route))
+			sv_count(&engine->shard, SV_COUNTER_MISADDRESSED);
+		else if (!came_by_shared_memory(engine->device, incoming->route))
 			sv_engine_deliver(engine, incoming);
-	} else if (sv_likely(slot == engine->device.slot) || !slot) {
+	} else if (sv_likely(slot == engine->shard.slot) || !slot) {
 		if (sv_unlikely(is_fatal_nak(&incoming->packet)))
 			fetch_explanation(engine, incoming->packet.dest_qp);
 		sv_engine_deliver(engine, incoming);
@@ -143,7 +143,7 @@ static void serve_newcomer(struct sv_watch *watch)
 		return;
 	/* The listener stays readable; leave it to other members for a while. */
 	sv_watcher_remove(&engine->watcher, watch);
-	sv_timer_start(&engine->device.timers, &network->newcomer_pause, NEWCOMER_PAUSE);
+	sv_timer_start(&engine->shard.timers, &network->newcomer_pause, NEWCOMER_PAUSE);
 }
 
 static void resume_serving(struct sv_timer *timer)
@@ -151,7 +151,7 @@ static void resume_serving(struct sv_timer *timer)
 	struct sv_network *network = sv_container_of(timer, struct sv_network, newcomer_pause);
 
 	if (sv_watcher_add(&network->engine->watcher, &network->newcomers))
-		sv_timer_start(&network->engine->device.timers, timer, NEWCOMER_PAUSE);
+		sv_timer_start(&network->engine->shard.timers, timer, NEWCOMER_PAUSE);
 }
 
 /* The kernel charges about twice a packet's size, and a burst of loss is dear: fill it to 60%. */
@@ -164,8 +164,8 @@ static int open_link(struct sv_network *network)
 {
 	struct sv_engine *engine = network->engine;
 
-	sv_udp_sender_open(&network->sender, &engine->device);
-	sv_udp_receiver_init(&network->receiver, &engine->device, arrive);
+	sv_udp_sender_open(&network->sender, &engine->shard);
+	sv_udp_receiver_init(&network->receiver, &engine->shard, arrive);
 	/* What waits there was meant for the slot's last owner. */
 	sv_udp_drain(&network->receiver, sv_network_fd(engine));
 	network->window_limit = window_for(sv_network_fd(engine));
@@ -174,7 +174,7 @@ static int open_link(struct sv_network *network)
 
 	if (!error)
 		error = sv_watcher_add(&engine->watcher, &network->newcomers);
-	return error ? sv_refuse_errno(&engine->device.log, error, "watching the UDP sockets") : 0;
+	return error ? sv_refuse_errno(&engine->device->log, error, "watching the UDP sockets") : 0;
 }
 
 int sv_network_start(struct sv_engine *engine)
@@ -184,9 +184,9 @@ int sv_network_start(struct sv_engine *engine)
 					  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (network == MAP_FAILED)
-		return sv_refuse_errno(&engine->device.log, errno, "allocating the UDP link");
+		return sv_refuse_errno(&engine->device->log, errno, "allocating the UDP link");
 
-	int error = sv_udp_pool_open(&network->pool, &engine->device, &engine->registry);
+	int error = sv_udp_pool_open(&network->pool, engine->device, &engine->registry);
 
 	if (error) {
 		munmap(network, sizeof(*network));
@@ -199,7 +199,7 @@ int sv_network_start(struct sv_engine *engine)
 		(struct sv_watch){ .fd = network->pool.listener, .ready = serve_newcomer };
 	sv_timer_init(&network->newcomer_pause, resume_serving);
 	sv_list_init(&network->memberships);
-	sv_interface_follow(&network->interface, &engine->device, &engine->watcher);
+	sv_interface_follow(&network->interface, engine->device, &engine->watcher);
 	error = open_link(network);
 	if (error)
 		sv_network_stop(engine);
@@ -221,7 +221,7 @@ void sv_network_stop(struct sv_engine *engine)
 		return;
 	sv_list_for_each_safe(membership, &network->memberships, struct membership, node)
 		end_membership(membership);
-	sv_timer_stop(&engine->device.timers, &network->newcomer_pause);
+	sv_timer_stop(&engine->shard.timers, &network->newcomer_pause);
 	sv_watcher_close_watch(&engine->watcher, &network->interface.notices);
 	sv_watcher_remove(&engine->watcher, &network->shared);
 	sv_watcher_remove(&engine->watcher, &network->newcomers);
@@ -244,7 +244,7 @@ bool sv_network_flush(struct sv_engine *engine)
 
 int sv_network_fd(const struct sv_engine *engine)
 {
-	return engine->network->pool.sockets[engine->device.slot];
+	return engine->network->pool.sockets[engine->shard.slot];
 }
 
 unsigned int sv_network_receive(struct sv_engine *engine)
@@ -267,22 +267,22 @@ static void read_group(struct sv_watch *watch)
 bool sv_network_carries_group(const struct sv_engine *engine, const struct sv_route *route)
 {
 	return sv_gid_is_ipv4(&route->sgid) == sv_gid_is_ipv4(&route->dgid) &&
-	       sv_udp_carries_group(&engine->device.port, &route->dgid);
+	       sv_udp_carries_group(&engine->device->port, &route->dgid);
 }
 
 int sv_network_join(struct sv_engine *engine, const union ibv_gid *group)
 {
-	if (!sv_udp_carries_group(&engine->device.port, group))
+	if (!sv_udp_carries_group(&engine->device->port, group))
 		return 0;
 
 	struct membership *membership = calloc(1, sizeof(*membership));
 
 	if (!membership)
-		return sv_refuse(&engine->device.log, SV_CAUSE_NO_MEMORY, "no memory for a group");
+		return sv_refuse(&engine->device->log, SV_CAUSE_NO_MEMORY, "no memory for a group");
 	membership->network = engine->network;
 	membership->group = *group;
 	membership->watch.ready = read_group;
-	membership->watch.fd = sv_udp_open_group(&engine->device.port, group);
+	membership->watch.fd = sv_udp_open_group(&engine->device->port, group);
 	sv_list_append(&engine->network->memberships, &membership->node);
 
 	int error = membership->watch.fd < 0 ? errno
@@ -291,7 +291,7 @@ int sv_network_join(struct sv_engine *engine, const union ibv_gid *group)
 	if (!error)
 		return 0;
 	end_membership(membership);
-	return sv_refuse_errno(&engine->device.log, error, "joining the IP multicast group");
+	return sv_refuse_errno(&engine->device->log, error, "joining the IP multicast group");
 }
 
 void sv_network_leave(struct sv_engine *engine, const union ibv_gid *group)

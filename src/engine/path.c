@@ -42,7 +42,7 @@ static uint64_t consumed(const struct sv_path *path)
 
 static void wake_blocked(struct sv_path *path)
 {
-	sv_list_splice(&path->engine->device.ready, &path->blocked);
+	sv_list_splice(&path->engine->shard.ready, &path->blocked);
 	path->wanted = 0;
 }
 
@@ -52,7 +52,7 @@ static void lose_patience(struct sv_timer *timer)
 
 	path->stuck = consumed(path) == path->consumed_before;
 	if (path->stuck)
-		sv_explain(&path->engine->device.log, SV_LOG_WARN, SV_CAUSE_PEER_STALLED,
+		sv_explain(&path->engine->device->log, SV_LOG_WARN, SV_CAUSE_PEER_STALLED,
 			   "pid %d has stopped receiving, so datagrams to it are dropped",
 			   sv_registry_peer_pid(path->outbox.watch.fd));
 	wake_blocked(path);
@@ -109,7 +109,7 @@ SV_NOINLINE struct sv_path *sv_path_to(struct sv_engine *engine, uint8_t slot,
 {
 	int error = ECONNREFUSED;
 
-	if (slot && slot < SV_SLOT_LIMIT && engine->device.slot &&
+	if (slot && slot < SV_SLOT_LIMIT && engine->shard.slot &&
 	    (engine->paths[slot] || !(error = connect_path(engine, slot))))
 		return engine->paths[slot];
 	if (reason)
@@ -136,7 +136,7 @@ static void drop_waiting(struct sv_path *path)
 	while (!sv_list_is_empty(&path->backlog))
 		free(sv_container_of(sv_list_pop(&path->backlog), struct backlog_packet, node));
 	path->backlog_count = 0;
-	sv_timer_stop(&path->engine->device.timers, &path->patience);
+	sv_timer_stop(&path->engine->shard.timers, &path->patience);
 	wake_blocked(path);
 	set_stalled(path, false);
 }
@@ -165,7 +165,7 @@ void sv_path_end_all(struct sv_engine *engine)
 
 SV_NOINLINE bool sv_path_bind(struct sv_engine *engine, struct sv_qp *qp, struct sv_reason *reason)
 {
-	if (sv_route_uses_network(&qp->route, &engine->device))
+	if (sv_route_uses_network(&qp->route, engine->device))
 		qp->path = &engine->network_path;
 	else if (qp->route.flags & SV_ROUTE_LOCAL)
 		qp->path = sv_path_to(engine, sv_slot_of(qp->attr.dest_qp_num), reason);
@@ -255,7 +255,7 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 bool sv_path_is_open(const struct sv_path *path)
 {
 	return !path->backlog_count && sv_list_is_empty(&path->blocked) &&
-	       !(sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS) &&
+	       !(sv_device_has_hook(path->engine->device, SV_HOOK_PACKETS) &&
 		 sv_tap_is_full(&path->engine->tap));
 }
 
@@ -263,7 +263,7 @@ enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing 
 {
 	if (sv_unlikely(!sv_path_is_open(path)))
 		return SV_SEND_FULL;
-	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
+	if (sv_device_has_hook(path->engine->device, SV_HOOK_PACKETS))
 		return sv_tapping_send(path, outgoing);
 	return transmit(path, outgoing, false);
 }
@@ -275,7 +275,7 @@ static SV_COLD void add_to_backlog(struct sv_path *path, const struct sv_outgoin
 					      : NULL;
 
 	if (!copy) {
-		sv_count(&path->engine->device, SV_COUNTER_SEND_DISCARDS);
+		sv_count(&path->engine->shard, SV_COUNTER_SEND_DISCARDS);
 		return;
 	}
 	copy->packet = outgoing->packet;
@@ -295,7 +295,7 @@ void sv_path_send_untapped(struct sv_path *path, const struct sv_outgoing *outgo
 
 SV_NOINLINE void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
-	if (sv_device_has_hook(&path->engine->device, SV_HOOK_PACKETS))
+	if (sv_device_has_hook(path->engine->device, SV_HOOK_PACKETS))
 		sv_tapping_send(path, outgoing);
 	else
 		sv_path_send_untapped(path, outgoing);
@@ -332,7 +332,7 @@ SV_NOINLINE bool sv_path_is_stuck(struct sv_path *path)
 	path->stuck = false;
 	if (!path->patience.running) {
 		path->consumed_before = consumed(path);
-		sv_timer_start(&path->engine->device.timers, &path->patience, DATAGRAM_PATIENCE);
+		sv_timer_start(&path->engine->shard.timers, &path->patience, DATAGRAM_PATIENCE);
 	}
 	return false;
 }

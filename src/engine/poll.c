@@ -39,7 +39,7 @@ SV_FLATTEN void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint
 		sv_reply_wait(engine);
 	if (any)
 		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
-	if (!sv_list_is_empty(&engine->device.acking))
+	if (!sv_list_is_empty(&engine->shard.acking))
 		sv_engine_send_acks(engine, true);
 }
 
@@ -55,7 +55,7 @@ SV_NOINLINE void sv_poll_idle(struct sv_engine *engine, uint32_t idle)
 	if (sv_shm_any_input(&engine->shm, true)) {
 		sv_engine_lock(engine);
 		sv_engine_receive_rings(engine);
-		sv_engine_unlock(engine);
+		sv_engine_finish(engine);
 		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
 	} else if (idle >= YIELD_FROM) {
 		/* Whoever is to send us something may be waiting for this processor. */

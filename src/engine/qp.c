@@ -17,16 +17,17 @@ int sv_engine_number(struct sv_engine *engine, struct sv_table *table, uint16_t 
 		return ENOMEM;
 	/* Numbers count up, so that a packet for a destroyed QP does not soon find a new one. */
 	do
-		*number = (uint32_t)engine->device.slot << SV_SLOT_SHIFT | ++*last;
+		*number = (uint32_t)engine->shard.slot << SV_SLOT_SHIFT | ++*last;
 	while (!sv_table_insert(table, *number, object));
 	return 0;
 }
 
 int sv_engine_add_qp(struct sv_engine *engine, struct sv_qp *qp)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 
-	if (sv_engine_number(engine, &device->qps, &device->last_qp_index, qp, &qp->number))
+	if (sv_engine_number(engine, &engine->shard.qps, &engine->shard.last_qp_index, qp,
+			     &qp->number))
 		return sv_refuse_errno(&device->log, ENOMEM, "number the QP");
 	qp->executor.qp_number = qp->number;
 	qp->ordinal = ++device->qps_created;
@@ -56,7 +57,7 @@ void sv_engine_remove_qp(struct sv_engine *engine, struct sv_qp *qp)
 	abandon(engine, qp);
 	sv_tap_forget_qp(qp);
 	if (!qp->inherited)
-		sv_table_remove(&engine->device.qps, qp->number);
+		sv_table_remove(&engine->shard.qps, qp->number);
 }
 
 static bool take_route(struct sv_engine *engine, struct sv_qp *qp, const struct sv_route *route,
@@ -64,7 +65,7 @@ static bool take_route(struct sv_engine *engine, struct sv_qp *qp, const struct 
 {
 	struct sv_window *window = NULL;
 
-	if (sv_qp_is_reliable(qp) && sv_route_uses_network(route, &engine->device) &&
+	if (sv_qp_is_reliable(qp) && sv_route_uses_network(route, engine->device) &&
 	    !(window = sv_path_take_window(engine, &route->dgid, dest_qp)))
 		return sv_because(reason, SV_CAUSE_NO_MEMORY,
 				  "there is no memory for the connection");
@@ -101,31 +102,29 @@ bool sv_engine_modify_qp(struct sv_engine *engine, struct sv_qp *qp, const struc
 	if (mask & IBV_QP_AV)
 		sv_path_bind(engine, qp, NULL);
 	if ((mask & IBV_QP_PATH_MTU) && qp->path == &engine->network_path &&
-	    attr->path_mtu > engine->device.port.active_mtu)
-		sv_explain(&engine->device.log, SV_LOG_WARN, SV_CAUSE_MTU_MISMATCH,
+	    attr->path_mtu > engine->device->port.active_mtu)
+		sv_explain(&engine->device->log, SV_LOG_WARN, SV_CAUSE_MTU_MISMATCH,
 			   "qp %#x: path_mtu %u is above the port's active MTU, %u, so full "
 			   "packets will be lost",
 			   qp->number, 1U << qp->mtu_shift,
-			   1U << sv_mtu_shift(engine->device.port.active_mtu));
+			   1U << sv_mtu_shift(engine->device->port.active_mtu));
 	return true;
 }
 
 void sv_engine_disown_qps(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
-
 	/* Only the child's copy of each QP changes: its queues may be memory that the parent
 	 * shares. */
-	sv_table_for_each(qp, &device->qps, struct sv_qp) {
+	sv_table_for_each(qp, &engine->shard.qps, struct sv_qp) {
 		qp->inherited = true;
 		qp->state = IBV_QPS_UNKNOWN;
 		qp->responder.syndrome = 0;
 		disconnect(qp);
 	}
 	sv_shared_qp_disown_all(engine);
-	sv_table_free(&device->qps);
-	while (!sv_list_is_empty(&device->ready))
-		sv_list_pop(&device->ready);
-	while (!sv_list_is_empty(&device->acking))
-		sv_list_pop(&device->acking);
+	sv_table_free(&engine->shard.qps);
+	while (!sv_list_is_empty(&engine->shard.ready))
+		sv_list_pop(&engine->shard.ready);
+	while (!sv_list_is_empty(&engine->shard.acking))
+		sv_list_pop(&engine->shard.acking);
 }

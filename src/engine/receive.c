@@ -27,7 +27,7 @@ static void deliver_to_client(struct sv_engine *engine, const struct sv_incoming
 	if (valid && engine->client)
 		engine->client->receive(engine->client, incoming);
 	else
-		sv_count(&engine->device, SV_COUNTER_MISADDRESSED);
+		sv_count(&engine->shard, SV_COUNTER_MISADDRESSED);
 }
 
 static SV_NOINLINE void deliver_management(struct sv_engine *engine,
@@ -42,20 +42,20 @@ static SV_NOINLINE void deliver_management(struct sv_engine *engine,
 	else if (opcode == SV_OP_CM_CONTROL || sv_opcode_service(opcode) != SV_SERVICE_CONTROL)
 		deliver_to_client(engine, incoming);
 	else
-		sv_transport_receive(&engine->device, incoming);
+		sv_transport_receive(&engine->shard, incoming);
 }
 
 static SV_INLINE void deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
 
-	engine->device.counters[SV_COUNTER_RECEIVED_PACKETS] += sv_packet_count(packet);
-	engine->device.counters[SV_COUNTER_RECEIVED_BYTES] += packet->length;
+	engine->shard.counters[SV_COUNTER_RECEIVED_PACKETS] += sv_packet_count(packet);
+	engine->shard.counters[SV_COUNTER_RECEIVED_BYTES] += packet->length;
 	if (sv_unlikely(packet->dest_qp <= SV_GSI_QPN)) {
 		deliver_management(engine, incoming);
 		return;
 	}
-	sv_transport_receive(&engine->device, incoming);
+	sv_transport_receive(&engine->shard, incoming);
 	if (!(sv_packet_flags(packet) & SV_IS_ONE_SIDED))
 		return;
 	engine->one_sided++;
@@ -74,7 +74,7 @@ static SV_NOINLINE void deliver_tapped(struct sv_engine *engine, const struct sv
 
 void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
-	if (sv_device_has_hook(&engine->device, SV_HOOK_PACKETS))
+	if (sv_device_has_hook(engine->device, SV_HOOK_PACKETS))
 		deliver_tapped(engine, incoming);
 	else
 		deliver(engine, incoming);
@@ -85,7 +85,7 @@ static bool pace(struct sv_inbox *inbox, const struct sv_demand *demand)
 {
 	/* A writer that streams is waiting for this room. */
 	sv_ring_publish_position(&inbox->reader);
-	if (!demand || sv_cq_count(demand->cq) < demand->wanted || demand->cq->device->armed_cqs)
+	if (!demand || sv_cq_count(demand->cq) < demand->wanted || demand->cq->shard->armed_cqs)
 		return false;
 	sv_cq_set_pace(demand->cq, SV_PACE_GAP_DUE);
 	return true;
@@ -198,14 +198,14 @@ bool sv_engine_progress(struct sv_engine *engine)
 
 	any |= sv_engine_receive_rings(engine);
 	any |= sv_engine_receive_network(engine);
-	sv_engine_finish_work(engine);
+	sv_engine_flush(engine);
 	return any;
 }
 
 /* What a process sends to itself is delivered before the call that sent it returns. */
 static void drain_loop(struct sv_engine *engine)
 {
-	struct sv_inbox *loop = engine->shm.inboxes[engine->device.slot];
+	struct sv_inbox *loop = engine->shm.inboxes[engine->shard.slot];
 
 	for (int round = 0; round < LOOP_ROUNDS; round++) {
 		if (!loop->open || !receive_records(engine, loop, NULL))
@@ -218,7 +218,7 @@ static void drain_loop(struct sv_engine *engine)
 
 SV_NOINLINE void sv_engine_settle(struct sv_engine *engine)
 {
-	struct sv_timers *timers = &engine->device.timers;
+	struct sv_timers *timers = &engine->shard.timers;
 
 	if (engine->chores & SV_CHORE_LOOP)
 		drain_loop(engine);

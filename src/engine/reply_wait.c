@@ -41,7 +41,7 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 	while (wait->due && sv_now() < deadline) {
 		uint32_t one_sided = engine->one_sided;
 
-		sv_engine_unlock(engine);
+		sv_engine_finish(engine);
 		for (int i = 0; i < SPINS_PER_CLOCK && !network && !sv_shm_peek(&engine->shm); i++)
 			sv_cpu_relax();
 		sv_engine_lock(engine);

@@ -79,8 +79,8 @@ int sv_shared_qp_create(struct sv_engine *engine, struct sv_qp *handle)
 	struct sv_qp *qp = calloc(1, sizeof(*qp));
 
 	if (!qp)
-		return sv_refuse_errno(&engine->device.log, ENOMEM, "allocate the QP");
-	sv_qp_init(qp, &engine->device, IBV_QPT_XRC_RECV);
+		return sv_refuse_errno(&engine->device->log, ENOMEM, "allocate the QP");
+	sv_qp_init(qp, &engine->shard, IBV_QPT_XRC_RECV);
 	qp->xrcd_id = handle->xrcd_id;
 
 	int error = sv_engine_add_qp(engine, qp);
@@ -90,10 +90,10 @@ int sv_shared_qp_create(struct sv_engine *engine, struct sv_qp *handle)
 		return error;
 	}
 	handle->number = qp->number;
-	if (add_holder(qp, engine->device.slot, handle->object.handle))
+	if (add_holder(qp, engine->shard.slot, handle->object.handle))
 		return 0;
 	drop_holders(engine, qp, 0, 0);
-	return sv_refuse_errno(&engine->device.log, ENOMEM, "allocate the QP");
+	return sv_refuse_errno(&engine->device->log, ENOMEM, "allocate the QP");
 }
 
 static void explain_absence(struct sv_reason *reason)
@@ -106,7 +106,7 @@ static void explain_absence(struct sv_reason *reason)
 static void serve(struct sv_engine *engine, uint8_t slot, const struct call *call,
 		  struct result *result)
 {
-	struct sv_qp *qp = sv_qp_find(&engine->device, call->qp_number);
+	struct sv_qp *qp = sv_qp_find(&engine->shard, call->qp_number);
 
 	*result = (struct result){ .token = call->token };
 	if (!qp || qp->type != IBV_QPT_XRC_RECV || !sv_xrcd_id_equal(qp->xrcd_id, call->xrcd)) {
@@ -129,7 +129,7 @@ static void call_other_process(struct sv_engine *engine, const struct call *call
 {
 	struct waiter waiter = { .slot = sv_slot_of(call->qp_number), .result = result };
 	const struct timespec deadline = sv_timespec(sv_clock_read(CLOCK_REALTIME) + CALL_PATIENCE);
-	const char *verb = engine->device.log.verb;
+	const char *verb = engine->device->log.verb;
 
 	if (!sv_engine_send_control(engine, waiter.slot, SV_OP_XRC_CALL, call, sizeof(*call))) {
 		explain_absence(&result->reason);
@@ -140,11 +140,11 @@ static void call_other_process(struct sv_engine *engine, const struct call *call
 	sem_init(&waiter.answered, 0, 0);
 	sv_list_append(&engine->calls, &waiter.node);
 	sv_engine_listen(engine);
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	while (sem_timedwait(&waiter.answered, &deadline) && errno == EINTR)
 		;
 	sv_engine_lock(engine);
-	engine->device.log.verb = verb;
+	engine->device->log.verb = verb;
 	sv_list_remove(&waiter.node);
 	sem_destroy(&waiter.answered);
 }
@@ -155,7 +155,7 @@ bool sv_shared_qp_call(struct sv_engine *engine, const struct sv_qp *handle,
 {
 	const struct call call = {
 		.xrcd = handle->xrcd_id,
-		.token = ++engine->device.last_token,
+		.token = ++engine->shard.last_token,
 		.verb = verb,
 		.qp_number = handle->number,
 		.handle = handle->object.handle,
@@ -164,8 +164,8 @@ bool sv_shared_qp_call(struct sv_engine *engine, const struct sv_qp *handle,
 	};
 	struct result result = { .token = call.token };
 
-	if (sv_slot_of(call.qp_number) == engine->device.slot)
-		serve(engine, engine->device.slot, &call, &result);
+	if (sv_slot_of(call.qp_number) == engine->shard.slot)
+		serve(engine, engine->shard.slot, &call, &result);
 	else
 		call_other_process(engine, &call, &result);
 	*attr = result.attr;
@@ -184,9 +184,9 @@ static void take_result(struct sv_engine *engine, struct result *result)
 	}
 }
 
-static void take_event(struct sv_device *device, const struct event *event)
+static void take_event(struct sv_shard *shard, const struct event *event)
 {
-	struct sv_object *object = sv_table_find(&device->objects, event->handle);
+	struct sv_object *object = sv_table_find(&shard->device->objects, event->handle);
 
 	if (!object || object->type != SV_OBJECT_QP || event->type < IBV_EVENT_QP_FATAL ||
 	    event->type > IBV_EVENT_SQ_DRAINED)
@@ -200,21 +200,21 @@ static void take_event(struct sv_device *device, const struct event *event)
 
 void sv_shared_qp_receive(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_shard *shard = &engine->shard;
 	struct call call;
 	struct result result;
 	struct event event;
 
 	if (incoming->packet.opcode == SV_OP_XRC_RETURN) {
-		if (sv_control_read(device, incoming, &result, sizeof(result)))
+		if (sv_control_read(shard, incoming, &result, sizeof(result)))
 			take_result(engine, &result);
 	} else if (incoming->packet.opcode == SV_OP_XRC_EVENT) {
-		if (sv_control_read(device, incoming, &event, sizeof(event)))
-			take_event(device, &event);
-	} else if (sv_control_read(device, incoming, &call, sizeof(call))) {
+		if (sv_control_read(shard, incoming, &event, sizeof(event)))
+			take_event(shard, &event);
+	} else if (sv_control_read(shard, incoming, &call, sizeof(call))) {
 		serve(engine, incoming->slot, &call, &result);
 		/* With nobody to answer there is no hang-up to come either. */
-		if (!sv_control_send(device, incoming->slot, SV_OP_XRC_RETURN, &result,
+		if (!sv_control_send(shard, incoming->slot, SV_OP_XRC_RETURN, &result,
 				     sizeof(result)))
 			sv_shared_qp_peer_gone(engine, incoming->slot);
 	}
@@ -225,17 +225,17 @@ void sv_shared_qp_tell_holders(struct sv_qp *qp, enum ibv_event_type type)
 	sv_list_for_each(holder, &qp->holders, struct holder, node) {
 		struct event event = { holder->handle, qp->number, type };
 
-		if (holder->slot == qp->device->slot)
-			take_event(qp->device, &event);
+		if (holder->slot == qp->shard->slot)
+			take_event(qp->shard, &event);
 		else
-			sv_control_send(qp->device, holder->slot, SV_OP_XRC_EVENT, &event,
+			sv_control_send(qp->shard, holder->slot, SV_OP_XRC_EVENT, &event,
 					sizeof(event));
 	}
 }
 
 static void drop_holders_everywhere(struct sv_engine *engine, uint8_t slot)
 {
-	sv_table_for_each(qp, &engine->device.qps, struct sv_qp)
+	sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
 		if (qp->type == IBV_QPT_XRC_RECV)
 			drop_holders(engine, qp, slot, 0);
 }
@@ -254,7 +254,7 @@ void sv_shared_qp_peer_gone(struct sv_engine *engine, uint8_t slot)
 void sv_shared_qp_disown_all(struct sv_engine *engine)
 {
 	drop_holders_everywhere(engine, 0);
-	sv_list_for_each(file, &engine->device.files, struct sv_file, node)
+	sv_list_for_each(file, &engine->device->files, struct sv_file, node)
 		sv_list_for_each(qp, &file->objects[SV_OBJECT_QP], struct sv_qp, object.node)
 			qp->inherited = true;
 }

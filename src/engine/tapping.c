@@ -40,7 +40,7 @@ static void resume_senders(struct sv_tap *tap)
 
 static void update_hooks(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	const struct sv_faults *faults = &engine->tap.faults;
 	bool traces = sv_log_wants(&device->log, SV_LOG_TRACE);
 	unsigned int hooks = 0;
@@ -67,7 +67,7 @@ bool sv_tapping_add_faults(struct sv_engine *engine, const char *text, struct sv
 	if (!sv_faults_add(faults, text, sv_now(), error))
 		return false;
 	for (unsigned int i = first; i < faults->count; i++)
-		faults->list[i].late = engine->device.qps.count;
+		faults->list[i].late = engine->shard.qps.count;
 	update_hooks(engine);
 	sv_injection_catch_up(engine);
 	return true;
@@ -75,12 +75,12 @@ bool sv_tapping_add_faults(struct sv_engine *engine, const char *text, struct sv
 
 bool sv_tapping_init(struct sv_engine *engine, struct sv_reason *reason)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	const struct sv_config *config = &device->config;
 	struct sv_faults *faults = &engine->tap.faults;
 	struct sv_rule_error error;
 
-	sv_tap_init(&engine->tap, device);
+	sv_tap_init(&engine->tap, &engine->shard);
 	engine->tap.send = send_parcel;
 	engine->tap.relieved = resume_senders;
 	sv_injection_init(engine);
@@ -97,7 +97,7 @@ bool sv_tapping_init(struct sv_engine *engine, struct sv_reason *reason)
 
 void sv_tapping_start(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	struct sv_capture *capture = &engine->tap.capture;
 
 	if (!device->config.pcap[0])
@@ -109,7 +109,8 @@ void sv_tapping_start(struct sv_engine *engine)
 	engine->shm.capture = capture->id;
 	for (unsigned int i = 0; capture->id && i < SV_MAX_GIDS; i++)
 		if (device->port.gids[i].valid)
-			sv_capture_declare_sender(capture, &device->port.gids[i].gid, device->slot);
+			sv_capture_declare_sender(capture, &device->port.gids[i].gid,
+						  engine->shard.slot);
 }
 
 void sv_tapping_stop(struct sv_engine *engine)
@@ -138,6 +139,6 @@ SV_COLD bool sv_tapping_receive(struct sv_engine *engine, const struct sv_incomi
 	if (!sv_tap_receive(&engine->tap, incoming, sender_capture))
 		return false;
 	if (engine->watch_arrival)
-		engine->watch_arrival(&engine->device, &incoming->packet);
+		engine->watch_arrival(&engine->shard, &incoming->packet);
 	return true;
 }

@@ -101,7 +101,7 @@ static uint32_t polls(const struct sv_engine *engine)
 
 void sv_engine_give_way(struct sv_engine *engine)
 {
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	for (int i = 0; i < GIVE_WAY_SPINS && sv_lock_is_wanted(&engine->lock); i++)
 		sv_cpu_relax();
 }
@@ -132,7 +132,7 @@ static bool await_work(struct sv_engine *engine, uint64_t deadline)
 static bool linger(struct sv_engine *engine, uint64_t now)
 {
 	struct sv_thread *thread = &engine->thread;
-	uint64_t end = SV_MIN(now + TICK, sv_timers_deadline(&engine->device.timers));
+	uint64_t end = SV_MIN(now + TICK, sv_timers_deadline(&engine->shard.timers));
 	uint64_t deadline = now + LINGER;
 	bool fruitful = false;
 
@@ -197,7 +197,7 @@ static bool prepare_to_sleep(struct sv_engine *engine, const struct look *look)
 	struct sv_thread *thread = &engine->thread;
 	enum sv_doorbell before = thread->doorbell;
 
-	thread->doorbell = engine->device.armed_cqs ? SV_DOORBELL_ASLEEP : choose_doorbell(look);
+	thread->doorbell = engine->shard.armed_cqs ? SV_DOORBELL_ASLEEP : choose_doorbell(look);
 	sv_shm_set_doorbells(&engine->shm, thread->doorbell);
 
 	/* Senders have said nothing of what they wrote while they took us to be awake. */
@@ -210,13 +210,13 @@ static bool prepare_to_sleep(struct sv_engine *engine, const struct look *look)
 			      sv_shm_any_input(&engine->shm, false) &&
 			      polls(engine) == thread->polls_seen)
 		return false;
-	sv_engine_finish_work(engine);
+	sv_engine_flush(engine);
 	thread->watches_network = engine->network && choose_to_watch_network(engine, look);
 	/* One more look after falling asleep finds what a sender wrote without a fence. */
 	thread->ticking = thread->doorbell != SV_DOORBELL_ASLEEP || unannounced ||
 			  (sv_engine_duties(engine) & SV_DUTY_READY);
 
-	uint64_t due_at = sv_timers_deadline(&engine->device.timers);
+	uint64_t due_at = sv_timers_deadline(&engine->shard.timers);
 
 	if (sv_list_is_linked(&engine->network_path.stalled_node))
 		due_at = SV_MIN(due_at, look->now + FULL_SOCKET_RETRY);
@@ -285,7 +285,7 @@ static bool take_a_look(struct sv_engine *engine, bool woken)
 	struct look look = {
 		.now = sv_now(),
 		.woken = woken,
-		.polling = polls(engine) != thread->polls_seen && !engine->device.armed_cqs,
+		.polling = polls(engine) != thread->polls_seen && !engine->shard.armed_cqs,
 		.polls_serve = engine->one_sided != thread->one_sided_seen,
 	};
 	uint32_t one_sided = engine->one_sided;
@@ -295,10 +295,10 @@ static bool take_a_look(struct sv_engine *engine, bool woken)
 	thread->polls_seen = polls(engine);
 	/* Receiving is left to a program that polls: it may not have posted its receives yet. */
 	if (woken || !look.polling || thread->doorbell == SV_DOORBELL_DRAINING ||
-	    sv_timers_deadline(&engine->device.timers) <= look.now || thread->network_used)
+	    sv_timers_deadline(&engine->shard.timers) <= look.now || thread->network_used)
 		worked = sv_engine_progress(engine);
-	sv_timers_expire(&engine->device.timers, look.now);
-	sv_engine_finish_work(engine);
+	sv_timers_expire(&engine->shard.timers, look.now);
+	sv_engine_flush(engine);
 	look.served = engine->one_sided != one_sided;
 	if (look.served && look.polling && reply_due)
 		sv_reply_wait_learn(&engine->reply_wait);
@@ -369,7 +369,7 @@ void sv_thread_stop(struct sv_engine *engine)
 {
 	engine->thread.stopping = true;
 	kick(&engine->thread);
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	pthread_join(engine->thread.id, NULL);
 	sv_engine_lock(engine);
 }

@@ -21,7 +21,7 @@ enum {
 static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct sv_qp *qp)
 {
 	if (sv_unlikely(!qp->path) && !sv_path_bind(engine, qp, NULL))
-		sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+		sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
 	return qp->path;
 }
 
@@ -29,7 +29,7 @@ static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct
 static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struct sv_packet *ack)
 {
 	if (engine->holder || path->kind != SV_PATH_RING || path->backlog_count ||
-	    sv_device_has_hook(&engine->device, SV_HOOK_PACKETS) || path->outbox.is_loop ||
+	    sv_device_has_hook(engine->device, SV_HOOK_PACKETS) || path->outbox.is_loop ||
 	    sv_outbox_doorbell(&path->outbox) == SV_DOORBELL_ASLEEP ||
 	    !sv_ring_hold_ack(&path->outbox.writer, ack))
 		return false;
@@ -40,9 +40,9 @@ static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struc
 
 void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
 {
-	while (!sv_list_is_empty(&engine->device.acking)) {
-		struct sv_qp *qp = sv_container_of(sv_list_pop(&engine->device.acking),
-						   struct sv_qp, ack_node);
+	while (!sv_list_is_empty(&engine->shard.acking)) {
+		struct sv_qp *qp =
+			sv_container_of(sv_list_pop(&engine->shard.acking), struct sv_qp, ack_node);
 		struct sv_outgoing outgoing;
 		struct sv_path *path;
 
@@ -67,8 +67,8 @@ static SV_COLD void explain_discard(struct sv_engine *engine, const struct sv_ou
 {
 	struct sv_gid_text address;
 
-	sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
-	sv_explain(&engine->device.log,
+	sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
+	sv_explain(&engine->device->log,
 		   reason->cause == SV_CAUSE_PEER_GONE ? SV_LOG_INFO : SV_LOG_WARN, reason->cause,
 		   "qp %#x: a datagram to qp %#x at %s is lost: %s", outgoing->src_qp,
 		   outgoing->packet.dest_qp, sv_gid_text(&outgoing->route->dgid, &address),
@@ -80,7 +80,7 @@ static struct sv_path *datagram_path(struct sv_engine *engine, const struct sv_o
 	struct sv_path *path = NULL;
 	struct sv_reason reason;
 
-	if (sv_route_uses_network(outgoing->route, &engine->device))
+	if (sv_route_uses_network(outgoing->route, engine->device))
 		return &engine->network_path;
 	if (outgoing->route->flags & SV_ROUTE_LOCAL)
 		path = sv_path_to(engine, sv_slot_of(outgoing->packet.dest_qp), &reason);
@@ -104,7 +104,7 @@ static enum sv_send_result send_datagram(struct sv_engine *engine,
 
 	if (result != SV_SEND_FULL || !sv_path_is_stuck(*path))
 		return result;
-	sv_count(&engine->device, SV_COUNTER_SEND_DISCARDS);
+	sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
 	return SV_SEND_DONE;
 }
 
@@ -146,7 +146,7 @@ static SV_FLATTEN uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
 	uint32_t spent = 0;
 
 	while (send_burst(engine, qp, &outgoing, &spent) && sv_transport_has_more(qp)) {
-		if (spent >= TURN_BYTES || !sv_list_is_empty(&engine->device.acking)) {
+		if (spent >= TURN_BYTES || !sv_list_is_empty(&engine->shard.acking)) {
 			sv_qp_wake(qp);
 			break;
 		}
@@ -177,18 +177,18 @@ void sv_engine_offer(struct sv_engine *engine, struct sv_qp *qp)
 
 SV_NOINLINE void sv_engine_transmit(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_shard *shard = &engine->shard;
 	uint32_t spent = 0;
 
 	for (;;) {
-		if (!sv_list_is_empty(&device->acking))
+		if (!sv_list_is_empty(&shard->acking))
 			sv_engine_send_acks(engine, false);
-		if (sv_list_is_empty(&device->ready) || spent >= BATCH_BYTES)
+		if (sv_list_is_empty(&shard->ready) || spent >= BATCH_BYTES)
 			break;
-		spent += take_turn(engine, sv_container_of(sv_list_pop(&device->ready),
-							   struct sv_qp, ready_node));
+		spent += take_turn(engine, sv_container_of(sv_list_pop(&shard->ready), struct sv_qp,
+							   ready_node));
 	}
-	if (sv_unlikely(!sv_list_is_empty(&device->ready))) {
+	if (sv_unlikely(!sv_list_is_empty(&shard->ready))) {
 		sv_engine_set_duty(engine, SV_DUTY_READY, true);
 		sv_engine_hand_over(engine);
 	}
@@ -222,7 +222,7 @@ bool sv_engine_send(struct sv_engine *engine, uint8_t slot, const struct sv_rout
 	return send_parts(engine, slot, &outgoing);
 }
 
-static bool tell(struct sv_device *device, uint8_t slot, enum sv_control_opcode opcode,
+static bool tell(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
 		 const struct iovec *parts, unsigned int count)
 {
 	struct sv_outgoing outgoing = { .packet = { .opcode = opcode, .pkey = SV_DEFAULT_PKEY } };
@@ -232,19 +232,19 @@ static bool tell(struct sv_device *device, uint8_t slot, enum sv_control_opcode 
 			outgoing.iov[outgoing.iov_count++] = parts[i];
 		outgoing.packet.length += (uint32_t)parts[i].iov_len;
 	}
-	return slot && send_parts(sv_engine_of(device), slot, &outgoing);
+	return slot && send_parts(sv_engine_of(shard), slot, &outgoing);
 }
 
 bool sv_engine_send_control(struct sv_engine *engine, uint8_t slot, enum sv_control_opcode opcode,
 			    const void *payload, uint32_t size)
 {
 	sv_engine_send_acks(engine, false);
-	return tell(&engine->device, slot, opcode, &(struct iovec){ (void *)payload, size }, 1);
+	return tell(&engine->shard, slot, opcode, &(struct iovec){ (void *)payload, size }, 1);
 }
 
 static bool reach(struct sv_qp *qp, struct sv_reason *reason)
 {
-	if (!qp->path && !sv_path_bind(sv_engine_of(qp->device), qp, reason))
+	if (!qp->path && !sv_path_bind(sv_engine_of(qp->shard), qp, reason))
 		return false;
 	return qp->path->kind != SV_PATH_DEAD ||
 	       sv_because(reason, SV_CAUSE_PEER_GONE, "its process has ended or closed the device");

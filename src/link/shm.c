@@ -85,7 +85,7 @@ static int open_inbox(struct sv_shm *shm, const struct sv_greeting *greeting, in
 	if (!ring)
 		return errno;
 	sv_ring_start_reading(&inbox->reader, ring, greeting->large_ring);
-	inbox->reader.slot = shm->device->slot;
+	inbox->reader.slot = shm->shard->slot;
 	inbox->slot = (uint8_t)greeting->slot;
 	inbox->capture = greeting->capture;
 	inbox->shm = shm;
@@ -105,14 +105,14 @@ static int open_inbox(struct sv_shm *shm, const struct sv_greeting *greeting, in
 
 static void explain_refusal(struct sv_shm *shm, int connection, const char *why)
 {
-	sv_count(shm->device, SV_COUNTER_REFUSED_PEERS);
+	sv_count(shm->shard, SV_COUNTER_REFUSED_PEERS);
 	sv_explain(&shm->device->log, SV_LOG_WARN, SV_CAUSE_PEER_REFUSED, "refused pid %d: %s",
 		   sv_registry_peer_pid(connection), why);
 }
 
 SV_COLD void sv_inbox_refuse(struct sv_inbox *inbox)
 {
-	sv_count(inbox->shm->device, SV_COUNTER_MALFORMED);
+	sv_count(inbox->shm->shard, SV_COUNTER_MALFORMED);
 	explain_refusal(inbox->shm, inbox->watch.fd, "its ring holds garbage");
 	close_inbox(inbox);
 }
@@ -152,7 +152,7 @@ static void pause_accepting(struct sv_shm *shm, struct sv_watch *watch, int erro
 		   error == EMFILE ? "this one is out of descriptors; raise ulimit -n"
 				   : "the system is out of descriptors or memory");
 	sv_watcher_remove(shm->watcher, watch);
-	sv_timer_start(&shm->device->timers, &shm->pause, ACCEPT_PAUSE);
+	sv_timer_start(&shm->shard->timers, &shm->pause, ACCEPT_PAUSE);
 }
 
 static void take_ring(struct caller *caller, const struct sv_greeting *greeting, int ring_fd)
@@ -160,8 +160,8 @@ static void take_ring(struct caller *caller, const struct sv_greeting *greeting,
 	struct sv_shm *shm = caller->shm;
 	int error = EPROTO;
 
-	if (greeting->purpose == SV_PURPOSE_RING && shm->device->slot && greeting->slot &&
-	    greeting->slot < SV_SLOT_LIMIT && greeting->slot != shm->device->slot)
+	if (greeting->purpose == SV_PURPOSE_RING && shm->shard->slot && greeting->slot &&
+	    greeting->slot < SV_SLOT_LIMIT && greeting->slot != shm->shard->slot)
 		error = open_inbox(shm, greeting, ring_fd, caller->watch.fd);
 	if (error)
 		explain_refusal(shm, caller->watch.fd,
@@ -222,7 +222,7 @@ static void on_listener(struct sv_watch *watch)
 		if (connection >= 0) {
 			admit(shm, connection);
 		} else if (errno == EACCES) {
-			sv_count(shm->device, SV_COUNTER_REFUSED_PEERS);
+			sv_count(shm->shard, SV_COUNTER_REFUSED_PEERS);
 			sv_explain(&shm->device->log, SV_LOG_WARN, SV_CAUSE_PEER_REFUSED,
 				   "refused a process of another user");
 		} else {
@@ -241,7 +241,7 @@ static void resume_accepting(struct sv_timer *timer)
 		if (!caller->watch.id && sv_watcher_add(shm->watcher, &caller->watch))
 			dismiss(caller);
 	if (!shm->listener.id && sv_watcher_add(shm->watcher, &shm->listener))
-		sv_timer_start(&shm->device->timers, &shm->pause, ACCEPT_PAUSE);
+		sv_timer_start(&shm->shard->timers, &shm->pause, ACCEPT_PAUSE);
 }
 
 /* Takes over `fd`, which may be -1 with errno. */
@@ -256,7 +256,7 @@ static int listen_on(struct sv_shm *shm, int fd)
 
 int sv_shm_open(struct sv_shm *shm)
 {
-	struct sv_random *random = &shm->device->random;
+	struct sv_random *random = &shm->shard->random;
 
 	sv_list_init(&shm->callers);
 	sv_timer_init(&shm->pause, resume_accepting);
@@ -271,8 +271,9 @@ int sv_shm_take_slot(struct sv_shm *shm)
 	struct sv_device *device = shm->device;
 	unsigned int limit = device->config.network ? SV_UDP_SLOT_LIMIT : SV_SLOT_LIMIT;
 	uint8_t slot;
-	int error = listen_on(shm, sv_registry_take_slot(shm->registry, limit,
-							 sv_random_next(&device->random), &slot));
+	int error =
+		listen_on(shm, sv_registry_take_slot(shm->registry, limit,
+						     sv_random_next(&shm->shard->random), &slot));
 
 	if (error == EADDRINUSE)
 		return sv_refuse_loudly(&device->log, SV_CAUSE_NO_SLOT,
@@ -280,7 +281,7 @@ int sv_shm_take_slot(struct sv_shm *shm)
 					device->config.network ? " on the network" : "");
 	if (error)
 		return sv_refuse_errno(&device->log, error, "register this process");
-	device->slot = slot;
+	shm->shard->slot = slot;
 	return 0;
 }
 
@@ -300,7 +301,7 @@ void sv_shm_close(struct sv_shm *shm)
 	sv_list_for_each_safe(caller, &shm->callers, struct caller, node)
 		dismiss(caller);
 	sv_watcher_close_watch(shm->watcher, &shm->listener);
-	sv_timer_stop(&shm->device->timers, &shm->pause);
+	sv_timer_stop(&shm->shard->timers, &shm->pause);
 }
 
 void sv_shm_catch_up(struct sv_shm *shm, uint8_t slot)
@@ -331,7 +332,7 @@ static int connect_outbox(struct sv_outbox *outbox, int ring_fd)
 	struct sv_shm *shm = outbox->shm;
 	const struct sv_greeting greeting = {
 		.purpose = SV_PURPOSE_RING,
-		.slot = shm->device->slot,
+		.slot = shm->shard->slot,
 		.large_ring = outbox->is_large,
 		.capture = shm->capture,
 	};
@@ -350,7 +351,7 @@ int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot)
 {
 	*outbox = (struct sv_outbox){
 		.slot = slot,
-		.is_loop = slot == shm->device->slot,
+		.is_loop = slot == shm->shard->slot,
 		.watch = { -1, on_outbox },
 		.shm = shm,
 	};

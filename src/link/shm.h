@@ -8,7 +8,7 @@
 #ifndef SV_LINK_SHM_H
 #define SV_LINK_SHM_H
 
-#include "device/device.h"
+#include "device/shard.h"
 #include "host/registry.h"
 #include "link/ring.h"
 #include "link/watch.h"
@@ -62,14 +62,15 @@ struct sv_shm {
 	struct sv_list callers; /* Connections that have not greeted yet. */
 	struct sv_timer pause;	/* While there is no descriptor to accept with. */
 	struct sv_device *device;
+	struct sv_shard *shard;
 	const struct sv_registry *registry;
 	struct sv_watcher *watcher;
 	const struct sv_shm_events *events;
 };
 
-/* Listens, for the command line only. The last four fields are set. Returns 0 or an errno. */
+/* Listens, for the command line only. The last five fields are set. Returns 0 or an errno. */
 int sv_shm_open(struct sv_shm *shm);
-/* Listens on a slot instead, which it stores in device->slot. Returns 0, or refuses the verb. */
+/* Listens on a slot instead, which it stores in shard->slot. Returns 0, or refuses the verb. */
 int sv_shm_take_slot(struct sv_shm *shm);
 /* The outboxes are the caller's to close. */
 void sv_shm_close(struct sv_shm *shm);

@@ -21,11 +21,12 @@ static void rearm(struct sv_udp_receiver *receiver, unsigned int index)
 	message->msg_controllen = sizeof(receiver->landings[index].control);
 }
 
-void sv_udp_receiver_init(struct sv_udp_receiver *receiver, struct sv_device *device,
+void sv_udp_receiver_init(struct sv_udp_receiver *receiver, struct sv_shard *shard,
 			  void (*arrive)(struct sv_udp_receiver *receiver,
 					 const struct sv_udp_arrival *arrival))
 {
-	receiver->device = device;
+	receiver->device = shard->device;
+	receiver->shard = shard;
 	receiver->arrive = arrive;
 	sv_icrc_solver_init(&receiver->solver);
 	for (unsigned int i = 0; i < SV_UDP_BATCH; i++) {
@@ -94,14 +95,14 @@ static uint32_t read_controls(struct msghdr *message, struct sv_route *route)
 	return packet_size;
 }
 
-static SV_COLD void drop(struct sv_device *device, const struct sv_route *route,
+static SV_COLD void drop(struct sv_shard *shard, const struct sv_route *route,
 			 enum sv_counter counter, const char *why)
 {
 	struct sv_gid_text from;
 	struct sv_gid_text to;
 
-	sv_count(device, counter);
-	sv_explain(&device->log, SV_LOG_INFO, SV_CAUSE_BAD_PACKET,
+	sv_count(shard, counter);
+	sv_explain(&shard->device->log, SV_LOG_INFO, SV_CAUSE_BAD_PACKET,
 		   "dropped a packet from %s to %s: %s", sv_gid_text(&route->sgid, &from),
 		   sv_gid_text(&route->dgid, &to), why);
 }
@@ -117,21 +118,21 @@ static bool is_for_this_port(const struct sv_device *device, const union ibv_gid
 static void take_packet(struct sv_udp_receiver *receiver, struct sv_envelope *envelope,
 			const uint8_t *bth, uint32_t wire_size)
 {
-	struct sv_device *device = receiver->device;
+	struct sv_shard *shard = receiver->shard;
 	uint8_t ecn = envelope->route->traffic_class & SV_ECN_MASK;
 	struct sv_udp_arrival arrival;
 
 	arrival.incoming = (struct sv_incoming){ .route = envelope->route };
 	arrival.bth = bth;
 	arrival.congested = ecn == SV_ECN_CONGESTED || (ecn && receiver->nearly_full);
-	sv_count(device, SV_COUNTER_UDP_RECEIVED_PACKETS);
+	sv_count(shard, SV_COUNTER_UDP_RECEIVED_PACKETS);
 	arrival.size = wire_size < SV_ICRC_SIZE ? 0 : wire_size - SV_ICRC_SIZE;
 	arrival.incoming.payload = sv_packet_decode(&arrival.incoming.packet, bth, arrival.size);
 	if (!arrival.incoming.payload)
-		drop(device, envelope->route, SV_COUNTER_MALFORMED,
+		drop(shard, envelope->route, SV_COUNTER_MALFORMED,
 		     "it is not RoCEv2, or is cut short");
 	else if (!sv_icrc_check(&receiver->solver, envelope, bth, arrival.size))
-		drop(device, envelope->route, SV_COUNTER_BAD_ICRC, "its ICRC is wrong");
+		drop(shard, envelope->route, SV_COUNTER_BAD_ICRC, "its ICRC is wrong");
 	else
 		receiver->arrive(receiver, &arrival);
 }
@@ -146,7 +147,7 @@ static void take_datagram(struct sv_udp_receiver *receiver, unsigned int index)
 	const uint8_t *at = receiver->buffers[index];
 
 	if (!is_for_this_port(receiver->device, &route.dgid)) {
-		drop(receiver->device, &route, SV_COUNTER_MISADDRESSED, "the port has no such GID");
+		drop(receiver->shard, &route, SV_COUNTER_MISADDRESSED, "the port has no such GID");
 		return;
 	}
 	do {

@@ -2,7 +2,7 @@
 #ifndef SV_LINK_UDP_RECEIVE_H
 #define SV_LINK_UDP_RECEIVE_H
 
-#include "device/device.h"
+#include "device/shard.h"
 #include "link/udp_socket.h"
 #include "packet/icrc.h"
 
@@ -19,6 +19,7 @@ struct sv_udp_arrival {
 
 struct sv_udp_receiver {
 	struct sv_device *device;
+	struct sv_shard *shard;
 	/* May send, but must not receive. */
 	void (*arrive)(struct sv_udp_receiver *receiver, const struct sv_udp_arrival *arrival);
 	bool nearly_full; /* The socket that the current batch is from. */
@@ -32,7 +33,7 @@ struct sv_udp_receiver {
 	_Alignas(SV_CACHE_LINE) uint8_t buffers[SV_UDP_BATCH][64 * 1024];
 };
 
-void sv_udp_receiver_init(struct sv_udp_receiver *receiver, struct sv_device *device,
+void sv_udp_receiver_init(struct sv_udp_receiver *receiver, struct sv_shard *shard,
 			  void (*arrive)(struct sv_udp_receiver *receiver,
 					 const struct sv_udp_arrival *arrival));
 

@@ -30,9 +30,10 @@ struct loading {
 	size_t piece_offset;
 };
 
-void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device)
+void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_shard *shard)
 {
-	sender->device = device;
+	sender->device = shard->device;
+	sender->shard = shard;
 	sender->sent = sender->count = sender->used = 0;
 	sender->labels = sender->segments = true;
 	sender->full = false;
@@ -58,7 +59,7 @@ static SV_COLD void discard(struct sv_udp_sender *sender, const struct sv_route 
 	/* A firewall or a full queue is ordinary loss. */
 	bool loss = error == EPERM || error == ENOBUFS;
 
-	device->counters[SV_COUNTER_SEND_DISCARDS] += packets;
+	sender->shard->counters[SV_COUNTER_SEND_DISCARDS] += packets;
 	sv_explain(&device->log, loss ? SV_LOG_TRACE : SV_LOG_WARN, cause,
 		   "cannot send from %s to %s on %s: %s", sv_gid_text(&route->sgid, &from),
 		   sv_gid_text(&route->dgid, &to), device->port.netdev, strerror(error));
@@ -80,7 +81,7 @@ static int transmit(struct sv_udp_sender *sender, const struct sv_udp_train *tra
 	int sent = sv_udp_transmit(trains, available, sender->device->port.ifindex, sender->labels);
 
 	for (int i = 0; i < SV_MIN(sent, (int)available); i++)
-		sender->device->counters[SV_COUNTER_UDP_SENT_PACKETS] += trains[i].packets;
+		sender->shard->counters[SV_COUNTER_UDP_SENT_PACKETS] += trains[i].packets;
 	return sent;
 }
 

@@ -8,7 +8,7 @@
 #ifndef SV_LINK_UDP_SEND_H
 #define SV_LINK_UDP_SEND_H
 
-#include "device/device.h"
+#include "device/shard.h"
 #include "host/registry.h"
 #include "link/link.h"
 #include "link/udp_source.h"
@@ -22,6 +22,7 @@ enum sv_udp_source_kind {
 
 struct sv_udp_sender {
 	struct sv_device *device;
+	struct sv_shard *shard;
 	bool segments; /* The kernel and the interface take trains. */
 	bool labels;   /* The kernel lets us choose flow labels. */
 	bool full;     /* The first waiting train has found its socket full. */
@@ -40,7 +41,7 @@ struct sv_udp_sender {
 	_Alignas(SV_CACHE_LINE) uint8_t buffer[160 * 1024];
 };
 
-void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_device *device);
+void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_shard *shard);
 void sv_udp_sender_close(struct sv_udp_sender *sender);
 
 /* Takes a packet or a burst, which may wait for sv_udp_flush(). Keeps errno. */

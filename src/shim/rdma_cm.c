@@ -61,7 +61,7 @@ static bool expects_reader(struct sv_ucma_key key)
 	const struct sv_ucma_channel *channel = sv_ucma_channel_find(engine, key);
 	bool expects = channel && sv_ucma_channel_expects_reader(channel);
 
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	errno = saved;
 	return expects;
 }

@@ -16,9 +16,10 @@ struct sv_held {
 	uint8_t payload[];
 };
 
-void sv_tap_init(struct sv_tap *tap, struct sv_device *device)
+void sv_tap_init(struct sv_tap *tap, struct sv_shard *shard)
 {
-	tap->device = device;
+	tap->device = shard->device;
+	tap->shard = shard;
 	tap->capture.fd = -1;
 	sv_list_init(&tap->flows);
 }
@@ -43,7 +44,7 @@ static bool is_another_copy(struct sv_tap *tap, const struct sv_parcel *parcel)
 static void emit(struct sv_tap *tap, const struct sv_parcel *parcel)
 {
 	if (tap->device->port_cut) {
-		sv_count(tap->device, SV_COUNTER_SEND_DISCARDS);
+		sv_count(tap->shard, SV_COUNTER_SEND_DISCARDS);
 		return;
 	}
 	if (tap->capture.id && !is_another_copy(tap, parcel))
@@ -85,7 +86,7 @@ static void delay(struct sv_flow *flow, const struct sv_parcel *parcel, uint64_t
 		return;
 	held->due = sv_now() + time;
 	if (sv_list_is_empty(&flow->delayed))
-		sv_timer_start(&flow->tap->device->timers, &flow->delay, time);
+		sv_timer_start(&flow->tap->shard->timers, &flow->delay, time);
 	sv_list_append(&flow->delayed, &held->node);
 }
 
@@ -103,7 +104,7 @@ static void release_overtaken(struct sv_flow *flow)
 
 	if (!held)
 		return;
-	sv_timer_stop(&flow->tap->device->timers, &flow->reorder);
+	sv_timer_stop(&flow->tap->shard->timers, &flow->reorder);
 	flow->overtaken = NULL;
 	pass(flow, &held->parcel);
 	discard(flow->tap, held);
@@ -111,7 +112,7 @@ static void release_overtaken(struct sv_flow *flow)
 
 static void release_delayed(struct sv_flow *flow, uint64_t now)
 {
-	struct sv_timers *timers = &flow->tap->device->timers;
+	struct sv_timers *timers = &flow->tap->shard->timers;
 
 	sv_timer_stop(timers, &flow->delay);
 	sv_list_for_each_safe(held, &flow->delayed, struct sv_held, node) {
@@ -197,7 +198,7 @@ static void apply(struct sv_flow *flow, struct sv_parcel *parcel, const struct s
 		return;
 	if (rule->kind == SV_FAULT_REORDER && !flow->overtaken) {
 		flow->overtaken = hold(flow->tap, parcel);
-		sv_timer_start(&flow->tap->device->timers, &flow->reorder, rule->duration);
+		sv_timer_start(&flow->tap->shard->timers, &flow->reorder, rule->duration);
 		return;
 	}
 	if (rule->kind == SV_FAULT_CORRUPT)
@@ -264,7 +265,7 @@ enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *ou
 	if (!sv_guard_gather(tap->staging, outgoing->iov, outgoing->iov_count))
 		return SV_SEND_FAULT;
 	if (sv_faults_touch_packets(&tap->faults))
-		flow = sv_tap_flow(tap, sv_qp_find(tap->device, outgoing->src_qp));
+		flow = sv_tap_flow(tap, sv_qp_find(tap->shard, outgoing->src_qp));
 	/* A CM datagram that came over the network to the wrong process is only being passed on. */
 	if (slot && parcel.packet.dest_qp == SV_GSI_QPN &&
 	    sv_route_uses_network(&parcel.route, tap->device))
@@ -298,7 +299,7 @@ static bool sender_has_captured(struct sv_tap *tap, const struct sv_incoming *in
 	const union ibv_gid *gid = &incoming->route->sgid;
 	uint8_t slot = is_cm ? incoming->payload[CM_SENDER_OFFSET] : sv_slot_of(sender);
 
-	return (slot == tap->device->slot && sv_port_find_gid(&tap->device->port, gid) >= 0) ||
+	return (slot == tap->shard->slot && sv_port_find_gid(&tap->device->port, gid) >= 0) ||
 	       sv_capture_has_sender(&tap->capture, gid, slot);
 }
 
@@ -327,7 +328,7 @@ bool sv_tap_receive(struct sv_tap *tap, const struct sv_incoming *incoming, uint
 	if (!tap->capture.id)
 		return true;
 
-	const struct sv_qp *receiver = sv_qp_find(tap->device, incoming->packet.dest_qp);
+	const struct sv_qp *receiver = sv_qp_find(tap->shard, incoming->packet.dest_qp);
 	uint32_t sender = sender_of(&incoming->packet, receiver);
 
 	if (sender_has_captured(tap, incoming, sender, sender_capture))

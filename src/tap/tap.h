@@ -34,6 +34,7 @@ struct sv_flow {
 
 struct sv_tap {
 	struct sv_device *device;
+	struct sv_shard *shard;
 	/* Hands a parcel to its link, which must not lose it for want of room. */
 	void (*send)(struct sv_tap *tap, const struct sv_parcel *parcel);
 	/* Called when held packets have left, so that senders may go on. */
@@ -49,7 +50,7 @@ struct sv_tap {
 };
 
 /* The caller has zeroed it, and sets `send` and `relieved`. */
-void sv_tap_init(struct sv_tap *tap, struct sv_device *device);
+void sv_tap_init(struct sv_tap *tap, struct sv_shard *shard);
 
 /* Takes anything but a control message. Never SV_SEND_FULL: ask sv_tap_is_full() first. */
 enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *outgoing,

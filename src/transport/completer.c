@@ -181,7 +181,7 @@ static SV_COLD void take_stale(struct sv_qp *qp, const struct sv_incoming *incom
 	uint32_t old = sv_psn_span(packet->psn, qp->requester.unacked);
 
 	if (old >= count || !is_outstanding(&qp->requester, qp->requester.unacked)) {
-		sv_count(qp->device, SV_COUNTER_STALE_RESPONSE);
+		sv_count(qp->shard, SV_COUNTER_STALE_RESPONSE);
 		return;
 	}
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "device/device.h"
+#include "device/shard.h"
 #include "transport/execute.h"
 
 /* SV_OP_PROBE: "do you owe me an acknowledgement?" */
@@ -62,21 +62,21 @@ struct sv_xrc_abort {
 };
 
 /* Copies a message's body out of shared memory; counts it and returns false if it is short. */
-static inline bool sv_control_read(struct sv_device *device, const struct sv_incoming *incoming,
+static inline bool sv_control_read(struct sv_shard *shard, const struct sv_incoming *incoming,
 				   void *body, size_t size)
 {
 	if (incoming->packet.length < size) {
-		sv_count(device, SV_COUNTER_MALFORMED);
+		sv_count(shard, SV_COUNTER_MALFORMED);
 		return false;
 	}
 	memcpy(body, incoming->payload, size);
 	return true;
 }
 
-static inline bool sv_control_send(struct sv_device *device, uint8_t slot,
+static inline bool sv_control_send(struct sv_shard *shard, uint8_t slot,
 				   enum sv_control_opcode opcode, void *body, size_t size)
 {
-	return device->messenger->tell(device, slot, opcode, &(struct iovec){ body, size }, 1);
+	return shard->messenger->tell(shard, slot, opcode, &(struct iovec){ body, size }, 1);
 }
 
 #endif

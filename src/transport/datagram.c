@@ -64,12 +64,12 @@ static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
 SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
-	struct sv_device *device = qp->device;
+	struct sv_shard *shard = qp->shard;
 	struct sv_verdict verdict;
 
 	if (sv_unlikely(packet->qkey != qp->attr.qkey)) {
-		sv_count(device, SV_COUNTER_BAD_QKEY);
-		sv_explain(&device->log, SV_LOG_INFO, SV_CAUSE_BAD_QKEY,
+		sv_count(shard, SV_COUNTER_BAD_QKEY);
+		sv_explain(&shard->device->log, SV_LOG_INFO, SV_CAUSE_BAD_QKEY,
 			   "qp %#x: dropped a datagram from qp %#x: its Q_Key is %#x, not %#x",
 			   qp->number, packet->src_qp, packet->qkey, qp->attr.qkey);
 		return;
@@ -78,8 +78,8 @@ SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming 
 	const struct sv_recv_queue *queue = qp->executor.queue;
 
 	if (sv_unlikely(!sv_recv_queue_depth(queue))) {
-		sv_count(device, SV_COUNTER_OUT_OF_BUFFER);
-		sv_explain(&device->log, SV_LOG_INFO, SV_CAUSE_NO_RECEIVE,
+		sv_count(shard, SV_COUNTER_OUT_OF_BUFFER);
+		sv_explain(&shard->device->log, SV_LOG_INFO, SV_CAUSE_NO_RECEIVE,
 			   "qp %#x: dropped a datagram from qp %#x: no receive is posted",
 			   qp->number, packet->src_qp);
 		return;
@@ -89,8 +89,8 @@ SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming 
 
 	/* Anybody may send one, so it must cost neither the receive nor the QP. */
 	if (sv_unlikely(SV_GRH_SIZE + packet->length > room)) {
-		sv_count(device, SV_COUNTER_OVERSIZED);
-		sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_RECEIVE_TOO_SMALL,
+		sv_count(shard, SV_COUNTER_OVERSIZED);
+		sv_explain(&shard->device->log, SV_LOG_WARN, SV_CAUSE_RECEIVE_TOO_SMALL,
 			   "qp %#x: dropped a datagram from qp %#x: it needs %u bytes with its "
 			   "GRH, and the receive has %u",
 			   qp->number, packet->src_qp, SV_GRH_SIZE + packet->length, room);

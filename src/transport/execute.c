@@ -19,7 +19,8 @@ static SV_INLINE struct sv_accessor accessor(const struct sv_executor *executor,
 	const struct sv_pd *domain =
 		rights & SV_ACCESS_LOCAL ? executor->receive_domain : executor->rkey_domain;
 
-	return (struct sv_accessor){ executor->device, domain, executor->qp_number, rights, what };
+	return (struct sv_accessor){ executor->shard->device, domain, executor->qp_number, rights,
+				     what };
 }
 
 const struct sv_recv_wqe *sv_executor_take(struct sv_executor *executor)
@@ -123,7 +124,7 @@ static SV_COLD bool refuse_length(struct sv_executor *executor, const struct sv_
 		return fail_with_receive(executor, wqe, IBV_WC_LOC_LEN_ERR, SV_INVALID_REQUEST,
 					 verdict);
 	/* UC drops the message, and keeps the receive for the next. */
-	sv_count(executor->device, SV_COUNTER_OVERSIZED);
+	sv_count(executor->shard, SV_COUNTER_OVERSIZED);
 	if (executor->holding == SV_HOLDS_NOTHING)
 		sv_executor_hold(executor, wqe, SV_HOLDS_RECEIVE);
 	verdict->outcome = SV_INVALID_REQUEST;
@@ -298,7 +299,7 @@ static bool check_read(const struct sv_executor *executor, const struct sv_packe
 		       struct sv_verdict *verdict)
 {
 	const struct sv_accessor who = accessor(executor, IBV_ACCESS_REMOTE_READ, "READ");
-	uint32_t limit = executor->device->config.port.max_msg_sz;
+	uint32_t limit = executor->shard->device->config.port.max_msg_sz;
 	void *host;
 
 	if (packet->dma_length > limit)
@@ -353,7 +354,7 @@ static SV_NOINLINE bool execute_atomic(const struct sv_executor *executor,
 static SV_NOINLINE void execute_flush(const struct sv_executor *executor,
 				      const struct sv_packet *packet, struct sv_verdict *verdict)
 {
-	const struct sv_key *key = sv_key_find(executor->device, packet->rkey);
+	const struct sv_key *key = sv_key_find(executor->shard->device, packet->rkey);
 	bool whole = key && packet->flush >> FLUSH_LEVEL_SHIFT == SV_FLUSH_REGION;
 	uint32_t rights = packet->flush & SV_FLUSH_PERSISTENT ? SV_ACCESS_FLUSH_PERSISTENT : 0;
 	void *host;

@@ -36,11 +36,11 @@ static void reject_absent(uint32_t srq_number, struct sv_verdict *verdict)
 
 static bool ask(struct sv_qp *qp, struct sv_errand *errand, const uint8_t *payload)
 {
-	struct sv_device *device = qp->device;
+	struct sv_shard *shard = qp->shard;
 	struct sv_xrc_request request = {
 		.xrcd = qp->xrcd_id,
 		.qp_number = qp->number,
-		.token = ++device->last_token,
+		.token = ++shard->last_token,
 		.wants_data = errand == &qp->responder.forwarding->fetch,
 		.packet = errand->packet,
 	};
@@ -50,8 +50,8 @@ static bool ask(struct sv_qp *qp, struct sv_errand *errand, const uint8_t *paylo
 	};
 
 	errand->token = request.token;
-	errand->open = device->messenger->tell(device, sv_slot_of(request.packet.srq_number),
-					       SV_OP_XRC_FORWARD, parts, 2);
+	errand->open = shard->messenger->tell(shard, sv_slot_of(request.packet.srq_number),
+					      SV_OP_XRC_FORWARD, parts, 2);
 	return errand->open;
 }
 
@@ -62,8 +62,8 @@ SV_NOINLINE bool sv_forward_execute(struct sv_qp *qp, const struct sv_incoming *
 
 	if (sv_packet_flags(packet) & SV_IS_FIRST)
 		qp->responder.srq_number = packet->srq_number;
-	if (sv_slot_of(packet->srq_number) == qp->device->slot) {
-		sv_xrc_execute(qp->device, qp->xrcd_id, qp->number, packet, incoming->payload,
+	if (sv_slot_of(packet->srq_number) == qp->shard->slot) {
+		sv_xrc_execute(qp->shard, qp->xrcd_id, qp->number, packet, incoming->payload,
 			       verdict);
 		return true;
 	}
@@ -89,7 +89,7 @@ SV_NOINLINE void sv_forward_defer(struct sv_qp *qp, const struct sv_incoming *in
 		forwarding->waiting_size + size <= WAITING_LIMIT ? malloc(size) : NULL;
 
 	if (!copy) {
-		sv_count(qp->device, SV_COUNTER_OUT_OF_BUFFER);
+		sv_count(qp->shard, SV_COUNTER_OUT_OF_BUFFER);
 		return;
 	}
 	copy->packet = incoming->packet;
@@ -185,15 +185,15 @@ static bool awaits(const struct sv_errand *errand, uint32_t token)
 	return errand->open && errand->token == token;
 }
 
-void sv_forward_take_verdict(struct sv_device *device, const struct sv_incoming *incoming)
+void sv_forward_take_verdict(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	struct sv_xrc_verdict answer;
 
-	if (!sv_control_read(device, incoming, &answer, sizeof(answer)))
+	if (!sv_control_read(shard, incoming, &answer, sizeof(answer)))
 		return;
 	answer.verdict.reason.text[SV_TEXT_SIZE - 1] = '\0';
 
-	struct sv_qp *qp = sv_qp_find(device, answer.qp_number);
+	struct sv_qp *qp = sv_qp_find(shard, answer.qp_number);
 
 	if (!qp || !qp->responder.forwarding || answer.verdict.outcome >= SV_OUTCOME_COUNT)
 		return;
@@ -230,10 +230,10 @@ void sv_forward_stop(struct sv_qp *qp)
 	struct sv_xrc_abort message = { qp->number, responder->srq_number };
 	struct waiting_packet *waiting;
 
-	if (sv_slot_of(message.srq_number) == qp->device->slot)
-		sv_xrc_abort(qp->device, message.srq_number, message.qp_number);
+	if (sv_slot_of(message.srq_number) == qp->shard->slot)
+		sv_xrc_abort(qp->shard, message.srq_number, message.qp_number);
 	else if (responder->message != SV_OPERATION_INVALID || sv_forward_is_busy(qp))
-		sv_control_send(qp->device, sv_slot_of(message.srq_number), SV_OP_XRC_ABORT,
+		sv_control_send(qp->shard, sv_slot_of(message.srq_number), SV_OP_XRC_ABORT,
 				&message, sizeof(message));
 	responder->message = SV_OPERATION_INVALID;
 	if (!responder->forwarding)

@@ -37,7 +37,7 @@ void sv_forward_defer(struct sv_qp *qp, const struct sv_incoming *incoming);
 bool sv_forward_fetch(struct sv_qp *qp, const struct sv_reply *reply, struct iovec *data);
 void sv_forward_data_sent(struct sv_qp *qp);
 
-void sv_forward_take_verdict(struct sv_device *device, const struct sv_incoming *incoming);
+void sv_forward_take_verdict(struct sv_shard *shard, const struct sv_incoming *incoming);
 void sv_forward_peer_gone(struct sv_qp *qp, uint8_t slot);
 /* The QP stops receiving: aborts the message in progress and frees all that waits. */
 void sv_forward_stop(struct sv_qp *qp);

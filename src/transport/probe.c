@@ -17,19 +17,19 @@ static bool send_probe(const struct sv_qp *qp, uint32_t token)
 		.fresh = qp->requester.fresh,
 	};
 
-	return sv_control_send(qp->device, sv_slot_of(probe.target), SV_OP_PROBE, &probe,
+	return sv_control_send(qp->shard, sv_slot_of(probe.target), SV_OP_PROBE, &probe,
 			       sizeof(probe));
 }
 
 void sv_probe_send(struct sv_qp *qp)
 {
-	qp->requester.probe = ++qp->device->last_token;
+	qp->requester.probe = ++qp->shard->last_token;
 	qp->requester.probing = send_probe(qp, qp->requester.probe);
 }
 
 uint32_t sv_probe_ask_settings(const struct sv_qp *qp)
 {
-	uint32_t token = ++qp->device->last_token;
+	uint32_t token = ++qp->shard->last_token;
 
 	send_probe(qp, token);
 	return token;
@@ -41,44 +41,44 @@ static bool owes_something(const struct sv_qp *qp, const struct sv_probe *probe)
 	       (qp->responder.syndrome || qp->responder.pending_replies || sv_forward_is_busy(qp));
 }
 
-static void diagnose(const struct sv_device *device, const struct sv_qp *qp,
+static void diagnose(const struct sv_shard *shard, const struct sv_qp *qp,
 		     const struct sv_probe *probe, struct sv_reason *reason)
 {
 	struct sv_gid_text address;
 
 	if (!qp)
 		sv_reason_set(reason, SV_CAUSE_NO_SUCH_QP, "there is no such QP in pid %d",
-			      device->pid);
+			      shard->device->pid);
 	else if (!sv_qp_can_receive(qp))
 		sv_reason_set(reason, SV_CAUSE_PEER_NOT_READY, "that QP is in %s in pid %d%s%s",
-			      sv_qp_state_name(qp->state), device->pid, qp->error ? ": " : "",
-			      qp->error ? qp->error->text : "");
+			      sv_qp_state_name(qp->state), shard->device->pid,
+			      qp->error ? ": " : "", qp->error ? qp->error->text : "");
 	else if (qp->service != probe->service || qp->type == IBV_QPT_XRC_SEND)
 		sv_reason_set(reason, SV_CAUSE_PEER_MISCONNECTED, "that QP has type %s in pid %d",
-			      sv_qp_type_name(qp->type), device->pid);
+			      sv_qp_type_name(qp->type), shard->device->pid);
 	else if (qp->attr.dest_qp_num != probe->source || !(qp->route.flags & SV_ROUTE_LOCAL))
 		sv_reason_set(reason, SV_CAUSE_PEER_MISCONNECTED,
 			      "that QP is connected to qp %#x at %s in pid %d",
 			      qp->attr.dest_qp_num, sv_gid_text(&qp->route.dgid, &address),
-			      device->pid);
+			      shard->device->pid);
 	else if (sv_psn_span(probe->unacked, qp->responder.expected) >
 		 sv_psn_span(probe->unacked, probe->fresh))
 		sv_reason_set(reason, SV_CAUSE_PSN_MISMATCH,
 			      "PSN %#x was sent, and that QP expects %#x in pid %d", probe->unacked,
-			      qp->responder.expected, device->pid);
+			      qp->responder.expected, shard->device->pid);
 	else
 		sv_reason_set(reason, SV_CAUSE_NO_ACK, "packets to or from pid %d were lost",
-			      device->pid);
+			      shard->device->pid);
 }
 
-void sv_probe_answer(struct sv_device *device, const struct sv_incoming *incoming)
+void sv_probe_answer(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	struct sv_probe probe;
 
-	if (!sv_control_read(device, incoming, &probe, sizeof(probe)))
+	if (!sv_control_read(shard, incoming, &probe, sizeof(probe)))
 		return;
 
-	const struct sv_qp *qp = sv_qp_find(device, probe.target);
+	const struct sv_qp *qp = sv_qp_find(shard, probe.target);
 	struct sv_probe_answer answer = { .explanation = {
 						  .target = probe.source,
 						  .source = probe.target,
@@ -86,12 +86,12 @@ void sv_probe_answer(struct sv_device *device, const struct sv_incoming *incomin
 						  .owes = owes_something(qp, &probe),
 					  } };
 
-	diagnose(device, qp, &probe, &answer.explanation.reason);
+	diagnose(shard, qp, &probe, &answer.explanation.reason);
 	if (qp && sv_qp_can_receive(qp) && qp->attr.dest_qp_num == probe.source)
 		answer.settings =
 			(struct sv_probe_settings){ qp->attr.path_mtu, qp->attr.max_dest_rd_atomic,
 						    qp->responder.expected };
-	sv_control_send(device, incoming->slot, SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
+	sv_control_send(shard, incoming->slot, SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
 }
 
 void sv_probe_explain(struct sv_qp *qp, const struct sv_reason *reason)
@@ -102,19 +102,19 @@ void sv_probe_explain(struct sv_qp *qp, const struct sv_reason *reason)
 		return;
 	sv_reason_set(&message.reason, reason->cause, "%.180s in pid %d", reason->text,
 		      qp->device->pid);
-	sv_control_send(qp->device, sv_slot_of(message.target), SV_OP_EXPLANATION, &message,
+	sv_control_send(qp->shard, sv_slot_of(message.target), SV_OP_EXPLANATION, &message,
 			sizeof(message));
 }
 
-void sv_probe_take_explanation(struct sv_device *device, const struct sv_incoming *incoming)
+void sv_probe_take_explanation(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	struct sv_explanation message;
 
-	if (!sv_control_read(device, incoming, &message, sizeof(message)))
+	if (!sv_control_read(shard, incoming, &message, sizeof(message)))
 		return;
 	message.reason.text[SV_TEXT_SIZE - 1] = '\0';
 
-	struct sv_qp *qp = sv_qp_find(device, message.target);
+	struct sv_qp *qp = sv_qp_find(shard, message.target);
 
 	if (!qp || qp->attr.dest_qp_num != message.source || !sv_qp_can_receive(qp))
 		return;

@@ -8,11 +8,11 @@
 void sv_probe_send(struct sv_qp *qp);
 /* Asks only for the sake of the answer's settings, and returns the token that it will bear. */
 uint32_t sv_probe_ask_settings(const struct sv_qp *qp);
-void sv_probe_answer(struct sv_device *device, const struct sv_incoming *incoming);
+void sv_probe_answer(struct sv_shard *shard, const struct sv_incoming *incoming);
 
 /* Tells a peer on this host the reason for the NAK that is about to follow. */
 void sv_probe_explain(struct sv_qp *qp, const struct sv_reason *reason);
 /* Takes either that or the answer to a probe. */
-void sv_probe_take_explanation(struct sv_device *device, const struct sv_incoming *incoming);
+void sv_probe_take_explanation(struct sv_shard *shard, const struct sv_incoming *incoming);
 
 #endif

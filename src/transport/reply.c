@@ -132,10 +132,10 @@ static bool find_data(struct sv_qp *qp, const struct sv_reply *reply, struct sv_
 	};
 
 	if (qp->service == SV_SERVICE_XRC) {
-		if (sv_slot_of(reply->srq_number) != qp->device->slot)
+		if (sv_slot_of(reply->srq_number) != qp->shard->slot)
 			return sv_forward_fetch(qp, reply, data);
 
-		const struct sv_srq *srq = sv_xrc_find(qp->device, qp->xrcd_id, reply->srq_number);
+		const struct sv_srq *srq = sv_xrc_find(qp->shard, qp->xrcd_id, reply->srq_number);
 
 		who.domain = srq ? srq->pd->domain : NULL;
 	}

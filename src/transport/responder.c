@@ -41,7 +41,7 @@ SV_COLD void sv_responder_fail(struct sv_qp *qp, uint32_t psn, const struct sv_v
 	};
 	bool completed = verdict->status != IBV_WC_SUCCESS;
 
-	sv_count(qp->device, SV_COUNTER_RESPONDER_ERROR);
+	sv_count(qp->shard, SV_COUNTER_RESPONDER_ERROR);
 	if (sv_qp_is_reliable(qp)) {
 		sv_probe_explain(qp, &verdict->reason);
 		owe_nak(qp, errors[verdict->outcome].syndrome, psn);
@@ -73,7 +73,7 @@ static SV_COLD void refuse(struct sv_qp *qp, const struct sv_packet *packet,
 		     (verdict->status != IBV_WC_SUCCESS || verdict->outcome == SV_RESPONDER_FAULT);
 
 	if (verdict->outcome == SV_NO_RECEIVE)
-		sv_count(qp->device, SV_COUNTER_OUT_OF_BUFFER);
+		sv_count(qp->shard, SV_COUNTER_OUT_OF_BUFFER);
 	if (!sv_qp_is_reliable(qp) && !fatal)
 		drop_unreliable(qp, verdict);
 	else if (verdict->outcome == SV_NO_RECEIVE)
@@ -193,7 +193,7 @@ static void take_duplicate(struct sv_qp *qp, const struct sv_incoming *incoming,
 	const struct sv_packet *packet = &incoming->packet;
 	uint32_t count = sv_packet_count(packet);
 
-	sv_count(qp->device, SV_COUNTER_DUPLICATE_REQUEST);
+	sv_count(qp->shard, SV_COUNTER_DUPLICATE_REQUEST);
 	if (sv_operation_is_answered(sv_packet_operation(packet))) {
 		sv_reply_repeat(qp, packet);
 	} else if (behind < count) {
@@ -216,7 +216,7 @@ static SV_COLD void take_unexpected(struct sv_qp *qp, const struct sv_incoming *
 	if (behind <= HALF_OF_PSN_SPACE) {
 		take_duplicate(qp, incoming, behind);
 	} else if (!responder->nak_sent) {
-		sv_count(qp->device, SV_COUNTER_OUT_OF_SEQUENCE);
+		sv_count(qp->shard, SV_COUNTER_OUT_OF_SEQUENCE);
 		owe_nak(qp, SV_SYNDROME_SEQUENCE, responder->expected);
 	}
 }
@@ -228,7 +228,7 @@ static void take_unreliable(struct sv_qp *qp, const struct sv_incoming *incoming
 	bool first = sv_packet_flags(&incoming->packet) & SV_IS_FIRST;
 
 	if (incoming->packet.psn != responder->expected) {
-		sv_count(qp->device, SV_COUNTER_OUT_OF_SEQUENCE);
+		sv_count(qp->shard, SV_COUNTER_OUT_OF_SEQUENCE);
 		responder->message = SV_OPERATION_INVALID;
 	}
 	if (first)

@@ -20,7 +20,7 @@ void sv_responder_fail(struct sv_qp *qp, uint32_t psn, const struct sv_verdict *
 static inline void sv_responder_schedule_ack(struct sv_qp *qp)
 {
 	if (!sv_list_is_linked(&qp->ack_node))
-		sv_list_append(&qp->device->acking, &qp->ack_node);
+		sv_list_append(&qp->shard->acking, &qp->ack_node);
 }
 
 #endif

@@ -53,7 +53,7 @@ SV_NOINLINE void sv_retry_start_timer(struct sv_qp *qp)
 		requester->interval =
 			SV_MIN(requester->interval, SV_MAX(requester->waited, FIRST_EARLY_RETRY));
 	requester->progressed = false;
-	sv_timer_start(&qp->device->timers, &requester->timer, requester->interval);
+	sv_timer_start(&qp->shard->timers, &requester->timer, requester->interval);
 }
 
 /* Goes back to the oldest packet that is not acknowledged. */
@@ -67,7 +67,7 @@ static void rewind_requester(struct sv_qp *qp)
 	requester->faulted = false;
 	requester->probing = false;
 	qp->sq.next = qp->sq.done;
-	sv_timer_stop(&qp->device->timers, &requester->timer);
+	sv_timer_stop(&qp->shard->timers, &requester->timer);
 	if (qp->window)
 		sv_window_recount(qp);
 	sv_qp_wake(qp);
@@ -99,7 +99,7 @@ static void retry(struct sv_qp *qp, const struct sv_reason *why)
 
 void sv_retry_after_timeout(struct sv_qp *qp, const struct sv_reason *why)
 {
-	sv_count(qp->device, SV_COUNTER_ACK_TIMEOUT);
+	sv_count(qp->shard, SV_COUNTER_ACK_TIMEOUT);
 	retry(qp, why);
 }
 
@@ -109,7 +109,7 @@ static void retry_after_loss(struct sv_qp *qp, enum sv_counter counter)
 
 	if (qp->requester.in_rnr_wait)
 		return;
-	sv_count(qp->device, counter);
+	sv_count(qp->shard, counter);
 	if (qp->window)
 		sv_window_shrink(qp->window, true);
 	sv_reason_set(&why, SV_CAUSE_NO_ACK, "the packet with PSN %#x or its response was lost",
@@ -149,7 +149,7 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 
 	if (requester->in_rnr_wait)
 		return;
-	sv_count(qp->device, SV_COUNTER_RNR_NAK);
+	sv_count(qp->shard, SV_COUNTER_RNR_NAK);
 	if (!requester->rnr_retries_left) {
 		sv_reason_set(&reason, SV_CAUSE_NO_RECEIVE,
 			      "qp %#x had no receive posted, and rnr_retry is %u",
@@ -166,7 +166,7 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 	note_rnr_wait(qp, rnr_delay(timer_code));
 	rewind_requester(qp);
 	requester->in_rnr_wait = true;
-	sv_timer_start(&qp->device->timers, &requester->timer, rnr_delay(timer_code));
+	sv_timer_start(&qp->shard->timers, &requester->timer, rnr_delay(timer_code));
 }
 
 static void expire_on_network(struct sv_qp *qp)
@@ -177,7 +177,7 @@ static void expire_on_network(struct sv_qp *qp)
 		sv_retry_after_timeout(qp, NULL);
 		return;
 	}
-	sv_count(qp->device, SV_COUNTER_EARLY_RETRANSMIT);
+	sv_count(qp->shard, SV_COUNTER_EARLY_RETRANSMIT);
 	rewind_requester(qp);
 }
 
@@ -186,7 +186,7 @@ static void expire_on_this_host(struct sv_qp *qp)
 {
 	struct sv_reason why;
 
-	if (!qp->device->messenger->reach(qp, &why)) {
+	if (!qp->shard->messenger->reach(qp, &why)) {
 		sv_retry_after_timeout(qp, &why);
 		return;
 	}

@@ -17,7 +17,7 @@ static void stop_requester(struct sv_qp *qp)
 {
 	struct sv_requester *requester = &qp->requester;
 
-	sv_timer_stop(&qp->device->timers, &requester->timer);
+	sv_timer_stop(&qp->shard->timers, &requester->timer);
 	requester->unacked = requester->assigned;
 	requester->next = requester->assigned;
 	requester->fresh = requester->assigned;
@@ -162,7 +162,7 @@ SV_COLD void sv_qp_fail_send(struct sv_qp *qp, enum ibv_wc_status status,
 {
 	explain_failure(qp, &sv_send_queue_at(&qp->sq, qp->sq.done)->wr_id,
 			sv_wc_status_name(status), reason);
-	sv_count(qp->device, SV_COUNTER_REQUESTER_ERROR);
+	sv_count(qp->shard, SV_COUNTER_REQUESTER_ERROR);
 	sv_retire_send(qp, status, reason->cause);
 	if (sv_qp_is_reliable(qp)) {
 		enter_error(qp);

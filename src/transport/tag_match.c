@@ -101,7 +101,7 @@ static void hand_over_rendezvous(struct sv_executor *executor, const struct sv_p
 
 	if (!sv_executor_place(executor, buffer, 0, payload, length, verdict))
 		return;
-	sv_explain(&executor->device->log, SV_LOG_INFO, SV_CAUSE_RENDEZVOUS_TOO_LONG,
+	sv_explain(&executor->shard->device->log, SV_LOG_INFO, SV_CAUSE_RENDEZVOUS_TOO_LONG,
 		   "qp %#x wr %" PRIu64
 		   ": TM_RNDV_INCOMPLETE: %u bytes are offered to a buffer of %u",
 		   executor->qp_number, buffer->wr_id, be32toh(header->rvh.len), buffer->length);

@@ -16,41 +16,41 @@ enum {
 	PARTITION_BITS = 0x7fff
 };
 
-static SV_COLD void receive_control(struct sv_device *device, const struct sv_incoming *incoming)
+static SV_COLD void receive_control(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	switch (incoming->packet.opcode) {
 	case SV_OP_PROBE:
-		sv_probe_answer(device, incoming);
+		sv_probe_answer(shard, incoming);
 		break;
 	case SV_OP_PROBE_ANSWER:
 	case SV_OP_EXPLANATION:
-		sv_probe_take_explanation(device, incoming);
+		sv_probe_take_explanation(shard, incoming);
 		break;
 	case SV_OP_CORRUPT:
-		sv_count(device, SV_COUNTER_BAD_ICRC);
+		sv_count(shard, SV_COUNTER_BAD_ICRC);
 		break;
 	case SV_OP_XRC_FORWARD:
-		sv_xrc_serve(device, incoming);
+		sv_xrc_serve(shard, incoming);
 		break;
 	case SV_OP_XRC_ABORT:
-		sv_xrc_take_abort(device, incoming);
+		sv_xrc_take_abort(shard, incoming);
 		break;
 	case SV_OP_XRC_VERDICT:
-		sv_forward_take_verdict(device, incoming);
+		sv_forward_take_verdict(shard, incoming);
 		break;
 	default:
-		sv_count(device, SV_COUNTER_MALFORMED);
+		sv_count(shard, SV_COUNTER_MALFORMED);
 	}
 }
 
-static SV_COLD void receive_multicast(struct sv_device *device, const struct sv_incoming *incoming)
+static SV_COLD void receive_multicast(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	const struct sv_group *group = NULL;
 
 	if (sv_opcode_service(incoming->packet.opcode) == SV_SERVICE_UD)
-		group = sv_group_find(device, &incoming->route->dgid);
+		group = sv_group_find(shard, &incoming->route->dgid);
 	if (!group) {
-		sv_count(device, SV_COUNTER_MISADDRESSED);
+		sv_count(shard, SV_COUNTER_MISADDRESSED);
 		return;
 	}
 	sv_list_for_each(member, &group->members, struct sv_member, node)
@@ -76,14 +76,14 @@ static bool accepts(const struct sv_qp *qp, const struct sv_incoming *incoming)
 	return qp->service == SV_SERVICE_UD || comes_from_peer(qp, incoming);
 }
 
-static SV_COLD void drop_misaddressed(struct sv_device *device, const struct sv_packet *packet)
+static SV_COLD void drop_misaddressed(struct sv_shard *shard, const struct sv_packet *packet)
 {
-	const struct sv_qp *qp = sv_qp_find(device, packet->dest_qp);
+	const struct sv_qp *qp = sv_qp_find(shard, packet->dest_qp);
 
 	if (sv_packet_operation(packet) == SV_OPERATION_CONTROL)
 		return;
-	sv_count(device, SV_COUNTER_MISADDRESSED);
-	sv_log(&device->log, SV_LOG_TRACE, "qp %#x: dropped %s: %s%s", packet->dest_qp,
+	sv_count(shard, SV_COUNTER_MISADDRESSED);
+	sv_log(&shard->device->log, SV_LOG_TRACE, "qp %#x: dropped %s: %s%s", packet->dest_qp,
 	       sv_opcode_name(packet->opcode),
 	       !qp		       ? "there is no such QP"
 	       : sv_qp_can_receive(qp) ? "it is not from the peer, or not for type "
@@ -93,19 +93,19 @@ static SV_COLD void drop_misaddressed(struct sv_device *device, const struct sv_
 				       : sv_qp_state_name(qp->state));
 }
 
-void sv_transport_receive(struct sv_device *device, const struct sv_incoming *incoming)
+void sv_transport_receive(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
-	struct sv_qp *qp = sv_qp_find(device, packet->dest_qp);
+	struct sv_qp *qp = sv_qp_find(shard, packet->dest_qp);
 
 	if (sv_unlikely(sv_packet_operation(packet) == SV_OPERATION_CONTROL))
-		receive_control(device, incoming);
+		receive_control(shard, incoming);
 	else if (sv_unlikely((packet->pkey & PARTITION_BITS) != PARTITION_BITS))
-		sv_count(device, SV_COUNTER_BAD_PKEY);
+		sv_count(shard, SV_COUNTER_BAD_PKEY);
 	else if (sv_unlikely(packet->dest_qp == SV_MULTICAST_QPN))
-		receive_multicast(device, incoming);
+		receive_multicast(shard, incoming);
 	else if (sv_unlikely(!accepts(qp, incoming)))
-		drop_misaddressed(device, packet);
+		drop_misaddressed(shard, packet);
 	else if (sv_packet_flags(packet) & SV_IS_RESPONSE)
 		sv_completer_receive(qp, incoming);
 	else if (qp->service == SV_SERVICE_UD)
@@ -175,10 +175,10 @@ bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing)
 	return true;
 }
 
-void sv_transport_peer_gone(struct sv_device *device, uint8_t slot)
+void sv_transport_peer_gone(struct sv_shard *shard, uint8_t slot)
 {
-	sv_xrc_peer_gone(device, slot);
-	sv_table_for_each(qp, &device->qps, struct sv_qp)
+	sv_xrc_peer_gone(shard, slot);
+	sv_table_for_each(qp, &shard->qps, struct sv_qp)
 		if (qp->responder.forwarding)
 			sv_forward_peer_gone(qp, slot);
 }

@@ -1,9 +1,9 @@
 /*
  * The InfiniBand transport, as the engine and a simulation drive it. It does no I/O and reads no
- * clock: packets come in as arguments, go out when they are pulled, and time is device->timers.
+ * clock: packets come in as arguments, go out when they are pulled, and time is shard->timers.
  *
- * After handing it packets, timers or work requests, the driver empties two lists: device->acking,
- * with sv_transport_take_ack(), and device->ready, with sv_transport_next().
+ * After handing it packets, timers or work requests, the driver empties two lists: shard->acking,
+ * with sv_transport_take_ack(), and shard->ready, with sv_transport_next().
  */
 #ifndef SV_TRANSPORT_TRANSPORT_H
 #define SV_TRANSPORT_TRANSPORT_H
@@ -12,7 +12,7 @@
 #include "packet/packet.h"
 
 /* Takes any packet but those for QP 1 and the control messages that are the engine's. */
-void sv_transport_receive(struct sv_device *device, const struct sv_incoming *incoming);
+void sv_transport_receive(struct sv_shard *shard, const struct sv_incoming *incoming);
 
 /* Describes the QP's next burst, responses first. Nothing advances until the outcome is told. */
 bool sv_transport_next(struct sv_qp *qp, struct sv_outgoing *outgoing);
@@ -24,7 +24,7 @@ void sv_transport_faulted(struct sv_qp *qp, const struct sv_outgoing *outgoing);
 bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing);
 
 /* A process of this host has ended. */
-void sv_transport_peer_gone(struct sv_device *device, uint8_t slot);
+void sv_transport_peer_gone(struct sv_shard *shard, uint8_t slot);
 
 /* Whether another call of sv_transport_next() may give anything. */
 static inline bool sv_transport_has_more(const struct sv_qp *qp)

@@ -5,9 +5,9 @@
 #include "host/registry.h"
 #include "transport/control.h"
 
-struct sv_srq *sv_xrc_find(const struct sv_device *device, struct sv_xrcd_id xrcd, uint32_t number)
+struct sv_srq *sv_xrc_find(const struct sv_shard *shard, struct sv_xrcd_id xrcd, uint32_t number)
 {
-	struct sv_srq *srq = sv_table_find(&device->srqs, number);
+	struct sv_srq *srq = sv_table_find(&shard->srqs, number);
 
 	return srq && sv_xrcd_id_equal(srq->xrcd->id, xrcd) ? srq : NULL;
 }
@@ -30,7 +30,7 @@ static struct sv_executor *open_executor(struct sv_srq *srq, uint32_t qp_number)
 	if (!executor)
 		return NULL;
 	*executor = (struct sv_executor){
-		.device = srq->device,
+		.shard = srq->shard,
 		.receive_domain = srq->pd->domain,
 		.rkey_domain = srq->pd->domain,
 		.queue = &srq->queue,
@@ -51,11 +51,11 @@ static void close_executor(struct sv_srq *srq, struct sv_executor *executor)
 	srq->spare_executor = executor;
 }
 
-void sv_xrc_execute(struct sv_device *device, struct sv_xrcd_id xrcd, uint32_t qp_number,
+void sv_xrc_execute(struct sv_shard *shard, struct sv_xrcd_id xrcd, uint32_t qp_number,
 		    const struct sv_packet *packet, const uint8_t *payload,
 		    struct sv_verdict *verdict)
 {
-	struct sv_srq *srq = sv_xrc_find(device, xrcd, packet->srq_number);
+	struct sv_srq *srq = sv_xrc_find(shard, xrcd, packet->srq_number);
 	struct sv_executor *executor = srq ? find_executor(srq, qp_number) : NULL;
 	enum sv_operation operation = sv_packet_operation(packet);
 	unsigned int flags = sv_packet_flags(packet);
@@ -81,9 +81,9 @@ void sv_xrc_execute(struct sv_device *device, struct sv_xrcd_id xrcd, uint32_t q
 		close_executor(srq, executor);
 }
 
-void sv_xrc_abort(struct sv_device *device, uint32_t srq_number, uint32_t qp_number)
+void sv_xrc_abort(struct sv_shard *shard, uint32_t srq_number, uint32_t qp_number)
 {
-	struct sv_srq *srq = sv_table_find(&device->srqs, srq_number);
+	struct sv_srq *srq = sv_table_find(&shard->srqs, srq_number);
 	struct sv_executor *executor = srq ? find_executor(srq, qp_number) : NULL;
 
 	if (executor)
@@ -99,10 +99,10 @@ static bool is_well_formed(const struct sv_packet *packet, size_t payload_size)
 }
 
 /* Copies the first bytes of a READ that has been checked. The caller frees them. */
-static struct iovec fetch(const struct sv_device *device, const struct sv_packet *read,
+static struct iovec fetch(const struct sv_shard *shard, const struct sv_packet *read,
 			  struct sv_verdict *verdict)
 {
-	const struct sv_key *key = sv_key_find(device, read->rkey);
+	const struct sv_key *key = sv_key_find(shard->device, read->rkey);
 	size_t size = SV_MIN(read->dma_length, SV_XRC_FETCH_SIZE);
 	const struct iovec source = { sv_key_memory(key, read->va), size };
 	void *copy = malloc(size);
@@ -116,40 +116,40 @@ static struct iovec fetch(const struct sv_device *device, const struct sv_packet
 	return (struct iovec){ copy, verdict->outcome == SV_EXECUTED ? size : 0 };
 }
 
-void sv_xrc_serve(struct sv_device *device, const struct sv_incoming *incoming)
+void sv_xrc_serve(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	struct sv_xrc_request request;
 
-	if (!sv_control_read(device, incoming, &request, sizeof(request)))
+	if (!sv_control_read(shard, incoming, &request, sizeof(request)))
 		return;
 	if (!is_well_formed(&request.packet, incoming->packet.length - sizeof(request))) {
-		sv_count(device, SV_COUNTER_MALFORMED);
+		sv_count(shard, SV_COUNTER_MALFORMED);
 		return;
 	}
 
 	struct sv_xrc_verdict answer = { .qp_number = request.qp_number, .token = request.token };
 	struct iovec parts[2] = { { &answer, sizeof(answer) } };
 
-	sv_xrc_execute(device, request.xrcd, request.qp_number, &request.packet,
+	sv_xrc_execute(shard, request.xrcd, request.qp_number, &request.packet,
 		       incoming->payload + sizeof(request), &answer.verdict);
 	if (request.wants_data && answer.verdict.outcome == SV_EXECUTED &&
 	    sv_packet_operation(&request.packet) == SV_OPERATION_READ && request.packet.dma_length)
-		parts[1] = fetch(device, &request.packet, &answer.verdict);
-	device->messenger->tell(device, incoming->slot, SV_OP_XRC_VERDICT, parts, 2);
+		parts[1] = fetch(shard, &request.packet, &answer.verdict);
+	shard->messenger->tell(shard, incoming->slot, SV_OP_XRC_VERDICT, parts, 2);
 	free(parts[1].iov_base);
 }
 
-void sv_xrc_take_abort(struct sv_device *device, const struct sv_incoming *incoming)
+void sv_xrc_take_abort(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	struct sv_xrc_abort message;
 
-	if (sv_control_read(device, incoming, &message, sizeof(message)))
-		sv_xrc_abort(device, message.srq_number, message.qp_number);
+	if (sv_control_read(shard, incoming, &message, sizeof(message)))
+		sv_xrc_abort(shard, message.srq_number, message.qp_number);
 }
 
-void sv_xrc_peer_gone(struct sv_device *device, uint8_t slot)
+void sv_xrc_peer_gone(struct sv_shard *shard, uint8_t slot)
 {
-	sv_table_for_each(srq, &device->srqs, struct sv_srq)
+	sv_table_for_each(srq, &shard->srqs, struct sv_srq)
 		sv_list_for_each_safe(executor, &srq->executors, struct sv_executor, node)
 			if (sv_slot_of(executor->qp_number) == slot)
 				close_executor(srq, executor);

@@ -98,7 +98,7 @@ void sv_ucma_channel_check(struct sv_ucma_channel *channel)
 		ssize_t size = sv_fd_receive(channel->our_end.fd, unhooked, sizeof(unhooked));
 
 		if (size > 0)
-			sv_count(channel->ucma->device, SV_COUNTER_CM_BAD_COMMANDS);
+			sv_count(channel->ucma->shard, SV_COUNTER_CM_BAD_COMMANDS);
 		if (size > 0 || (size < 0 && errno == EAGAIN))
 			return;
 	}

@@ -193,7 +193,7 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 	if (!error && request.command->has_id)
 		error = find_id(call, request.command);
 	if (error) {
-		sv_count(call->ucma->device, SV_COUNTER_CM_BAD_COMMANDS);
+		sv_count(call->ucma->shard, SV_COUNTER_CM_BAD_COMMANDS);
 		return error;
 	}
 	if ((error = sv_injection_strike_call(call->ucma->engine, request.command->verb)))
@@ -236,7 +236,7 @@ static int attempt(struct sv_engine *engine, const struct sv_ucma_file *file, co
 	/* All of both unions, and their padding, which reaches the program. */
 	memset(&call, 0, sizeof(call));
 	call.ucma = sv_ucma_of(engine);
-	call.log = &engine->device.log;
+	call.log = &engine->device->log;
 	call.channel = sv_ucma_channel_find(engine, file->key);
 	call.fd = file->fd;
 	call.identify = file->identify;
@@ -254,7 +254,7 @@ int sv_ucma_write(struct sv_engine *engine, const struct sv_ucma_file *file, con
 		if (!error)
 			error = attempt(engine, file, command, size, &must_wait);
 		/* Only the command has told which call this is. */
-		frame.verb = engine->device.log.verb;
+		frame.verb = engine->device->log.verb;
 		sv_call_end(&frame, error);
 		/* The kernel's wait outlasts a close by another thread, until a signal comes. */
 		if (waited && error && was_closed(file)) {

@@ -20,7 +20,7 @@ static int announce_listener(struct sv_ucma_id *id)
 		return error;
 	error = sv_gsi_become_passive(ucma);
 	if (!error)
-		error = sv_ports_listen(&ucma->ports, &id->binding, ucma->device->slot);
+		error = sv_ports_listen(&ucma->ports, &id->binding, ucma->shard->slot);
 	return error ? sv_refuse_errno(ucma->log, error, "announce the listener") : 0;
 }
 
@@ -82,7 +82,7 @@ static void describe_path(const struct sv_ucma_id *id, struct sv_mad *request)
 
 	request->service_id = id->destination.service_id;
 	request->pkey = SV_DEFAULT_PKEY;
-	request->psn = sv_random_next(&device->random) & SV_PSN_MASK;
+	request->psn = sv_random_next(&id->ucma->shard->random) & SV_PSN_MASK;
 	request->local_lid = lid;
 	request->remote_lid = lid;
 	request->mtu = id->mtu;

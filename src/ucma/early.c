@@ -24,7 +24,7 @@ struct early_request {
 
 static void drop(struct early_request *request)
 {
-	sv_timer_stop(&request->ucma->device->timers, &request->timer);
+	sv_timer_stop(&request->ucma->shard->timers, &request->timer);
 	sv_list_remove(&request->node);
 	request->ucma->early_count--;
 	free(request);
@@ -35,7 +35,7 @@ static void wait_longer(struct early_request *request)
 	uint64_t pause = SV_MIN(FIRST_PAUSE + request->waited / 2, PATIENCE - request->waited);
 
 	request->waited += pause;
-	sv_timer_start(&request->ucma->device->timers, &request->timer, pause);
+	sv_timer_start(&request->ucma->shard->timers, &request->timer, pause);
 }
 
 static void look_again(struct sv_timer *timer)

@@ -36,7 +36,7 @@ struct sv_cm_path sv_gsi_path_to(struct sv_ucma *ucma, const struct sv_route *ro
 
 	uint8_t slot = sv_ports_find_listener(&ucma->ports, destination);
 
-	return make_path(ucma, route, slot ? slot : ucma->device->slot);
+	return make_path(ucma, route, slot ? slot : ucma->shard->slot);
 }
 
 void sv_gsi_peer_gone(struct sv_ucma *ucma, uint8_t slot)
@@ -50,7 +50,7 @@ void sv_gsi_watch(struct sv_ucma *ucma, const struct sv_cm_path *path)
 {
 	uint8_t slot = path->slot;
 
-	if (!slot || slot == ucma->device->slot || ucma->watched.has[slot])
+	if (!slot || slot == ucma->shard->slot || ucma->watched.has[slot])
 		return;
 	ucma->watched.has[slot] = true;
 	if (!sv_engine_send_control(ucma->engine, slot, SV_OP_CM_CONTROL, "", 0))
@@ -62,8 +62,7 @@ int sv_gsi_become_passive(struct sv_ucma *ucma)
 	if (ucma->passive_name.inode || !ucma->device->config.network)
 		return 0;
 
-	int fd =
-		sv_registry_hold(&ucma->engine->registry, PASSIVE_FAMILY "/%u", ucma->device->slot);
+	int fd = sv_registry_hold(&ucma->engine->registry, PASSIVE_FAMILY "/%u", ucma->shard->slot);
 
 	if (fd < 0)
 		return errno;
@@ -123,7 +122,7 @@ static struct sv_cm_path path_back(const struct sv_ucma *ucma, const struct sv_i
 
 static bool forward(struct sv_ucma *ucma, uint8_t slot, const struct sv_incoming *incoming)
 {
-	return slot && slot < SV_SLOT_LIMIT && slot != ucma->device->slot &&
+	return slot && slot < SV_SLOT_LIMIT && slot != ucma->shard->slot &&
 	       sv_engine_send(ucma->engine, slot, incoming->route, &incoming->packet,
 			      incoming->payload);
 }
@@ -169,7 +168,7 @@ static void release_request(struct sv_ucma *ucma, const struct sv_incoming *inco
 
 	uint8_t slot = sv_ports_find_listener(&ucma->ports, &destination);
 
-	if (incoming->slot == ucma->device->slot && !redirect(ucma, &mad, slot))
+	if (incoming->slot == ucma->shard->slot && !redirect(ucma, &mad, slot))
 		return;
 	if (!forward(ucma, slot, incoming))
 		sv_cm_receive(&ucma->cm, &path, &mad);
@@ -185,7 +184,7 @@ static bool pass_request(struct sv_ucma *ucma, const struct sv_incoming *incomin
 
 	uint8_t slot = sv_ports_find_listener(&ucma->ports, &destination);
 
-	if (slot == ucma->device->slot)
+	if (slot == ucma->shard->slot)
 		return false;
 	if (!slot)
 		return sv_early_hold(ucma, incoming, &destination, release_request);
@@ -202,7 +201,7 @@ static bool pass_to_owner(struct sv_ucma *ucma, const struct sv_incoming *incomi
 {
 	bool from_network = !incoming->slot;
 
-	if ((!from_network && incoming->slot != ucma->device->slot) ||
+	if ((!from_network && incoming->slot != ucma->shard->slot) ||
 	    sv_cm_knows(&ucma->cm, path, mad))
 		return false;
 	if (sv_mad_is_request(mad))
@@ -218,7 +217,7 @@ static void drop_malformed(struct sv_ucma *ucma, const struct sv_incoming *incom
 {
 	struct sv_gid_text sender;
 
-	sv_count(ucma->device, SV_COUNTER_CM_MALFORMED);
+	sv_count(ucma->shard, SV_COUNTER_CM_MALFORMED);
 	sv_explain(ucma->log, SV_LOG_INFO, SV_CAUSE_BAD_DATAGRAM,
 		   "cm: dropped %u bytes from %s that are no CM datagram", incoming->packet.length,
 		   sv_gid_text(&incoming->route->sgid, &sender));
@@ -230,7 +229,7 @@ static void drop_foreign(struct sv_ucma *ucma, const struct sv_cm_path *path,
 {
 	struct sv_gid_text sender;
 
-	sv_count(ucma->device, SV_COUNTER_MISADDRESSED);
+	sv_count(ucma->shard, SV_COUNTER_MISADDRESSED);
 	sv_explain(ucma->log, SV_LOG_WARN, SV_CAUSE_NETWORK_OFF,
 		   "cm: dropped a %s from %s, because the network is off", sv_mad_name(mad->kind),
 		   sv_gid_text(&path->route.dgid, &sender));

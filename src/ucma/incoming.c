@@ -73,7 +73,7 @@ static void adopt(struct sv_ucma_id *child, struct sv_connection *connection,
 	if (request->ack_timeout)
 		child->packet_lifetime = (uint8_t)(request->ack_timeout - 1);
 	connection->owner = child;
-	connection->terms.rq_psn = sv_random_next(&device->random) & SV_PSN_MASK;
+	connection->terms.rq_psn = sv_random_next(&child->ucma->shard->random) & SV_PSN_MASK;
 	sv_gsi_watch(child->ucma, &connection->path);
 }
 
@@ -118,7 +118,7 @@ static enum sv_cm_verdict judge(const struct sv_ucma_id *listener, enum ibv_qp_t
 		return SV_CM_REFUSED;
 	}
 	if (!listener->backlog) {
-		sv_count(listener->ucma->device, SV_COUNTER_CM_BACKLOG_DROPS);
+		sv_count(listener->ucma->shard, SV_COUNTER_CM_BACKLOG_DROPS);
 		sv_explain(log, SV_LOG_INFO, SV_CAUSE_BACKLOG_FULL,
 			   "cm %s: the backlog is full, so a request must be sent again",
 			   sv_address_text(&listener->binding.address, &text));

@@ -62,22 +62,21 @@ static void init_cm(struct sv_ucma *ucma)
 		.request = sv_ucma_on_request,
 		.report = sv_ucma_on_event,
 	};
-	struct sv_device *device = ucma->device;
 	struct sv_cm *cm = &ucma->cm;
 
 	cm->ops = &ops;
-	cm->timers = &device->timers;
-	cm->counters = device->counters;
+	cm->timers = &ucma->shard->timers;
+	cm->counters = ucma->shard->counters;
 	cm->guid = be64toh(sv_ucma_node_guid(ucma));
-	cm->last_id = (uint32_t)device->slot << SV_CM_SLOT_SHIFT |
-		      sv_random_next(&device->random) >> (32 - SV_CM_SLOT_SHIFT);
-	cm->epoch = sv_random_next(&device->random);
+	cm->last_id = (uint32_t)ucma->shard->slot << SV_CM_SLOT_SHIFT |
+		      sv_random_next(&ucma->shard->random) >> (32 - SV_CM_SLOT_SHIFT);
+	cm->epoch = sv_random_next(&ucma->shard->random);
 	sv_cm_init(cm);
 }
 
 int sv_ucma_attach(struct sv_engine *engine)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 
 	if (engine->client)
 		return 0;
@@ -99,10 +98,11 @@ int sv_ucma_attach(struct sv_engine *engine)
 	};
 	ucma->engine = engine;
 	ucma->device = device;
+	ucma->shard = &engine->shard;
 	ucma->log = &device->log;
 	sv_list_init(&ucma->listeners);
 	sv_list_init(&ucma->early);
-	sv_ports_init(&ucma->ports, &engine->registry, sv_random_next(&device->random));
+	sv_ports_init(&ucma->ports, &engine->registry, sv_random_next(&ucma->shard->random));
 	init_cm(ucma);
 	engine->client = &ucma->client;
 	return 0;

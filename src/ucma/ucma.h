@@ -14,6 +14,7 @@ struct sv_ucma {
 	struct sv_engine_client client;
 	struct sv_engine *engine;
 	struct sv_device *device;
+	struct sv_shard *shard;
 	struct sv_log *log;
 
 	struct sv_table channels;    /* struct sv_ucma_channel, by number. */

@@ -143,10 +143,11 @@ static int check_room(struct sv_device *device, const struct sv_group *group)
 			 limit);
 }
 
-static int open_group(struct sv_device *device, const union ibv_gid *gid, struct sv_group **opened)
+static int open_group(struct sv_shard *shard, const union ibv_gid *gid, struct sv_group **opened)
 {
+	struct sv_device *device = shard->device;
 	struct sv_group *group = calloc(1, sizeof(*group));
-	int error = group ? sv_multicast_join(sv_engine_of(device), gid)
+	int error = group ? sv_multicast_join(sv_engine_of(shard), gid)
 			  : sv_refuse_errno(&device->log, ENOMEM, "join the group");
 
 	if (error) {
@@ -155,7 +156,7 @@ static int open_group(struct sv_device *device, const union ibv_gid *gid, struct
 	}
 	group->gid = *gid;
 	sv_list_init(&group->members);
-	sv_list_append(&device->groups, &group->node);
+	sv_list_append(&shard->groups, &group->node);
 	device->group_count++;
 	*opened = group;
 	return 0;
@@ -176,7 +177,7 @@ int sv_attach_mcast(struct ibv_qp *view, const union ibv_gid *gid, uint16_t lid)
 		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
 					"%#x is not a multicast LID", lid);
 
-	struct sv_group *group = sv_group_find(device, gid);
+	struct sv_group *group = sv_group_find(qp->shard, gid);
 
 	if (find_member(group, qp) || (error = check_room(device, group)))
 		return error;
@@ -185,7 +186,7 @@ int sv_attach_mcast(struct ibv_qp *view, const union ibv_gid *gid, uint16_t lid)
 
 	if (!member)
 		return sv_refuse_errno(&device->log, ENOMEM, "join the group");
-	if (!group && (error = open_group(device, gid, &group))) {
+	if (!group && (error = open_group(qp->shard, gid, &group))) {
 		free(member);
 		return error;
 	}
@@ -211,7 +212,7 @@ static bool detach(struct sv_group *group, struct sv_qp *qp)
 		return true;
 	sv_list_remove(&group->node);
 	qp->device->group_count--;
-	sv_multicast_leave(sv_engine_of(qp->device), &group->gid);
+	sv_multicast_leave(sv_engine_of(qp->shard), &group->gid);
 	free(group);
 	return true;
 }
@@ -222,7 +223,7 @@ int sv_detach_mcast(struct ibv_qp *view, const union ibv_gid *gid)
 	struct sv_qp *qp;
 	int error = find_datagram_qp(view, gid, &qp);
 
-	if (error || detach(sv_group_find(qp->device, gid), qp))
+	if (error || detach(sv_group_find(qp->shard, gid), qp))
 		return error;
 	return sv_refuse(&qp->device->log, SV_CAUSE_NOT_FOUND, "qp %#x is not attached to %s",
 			 qp->number, sv_gid_text(gid, &text));
@@ -231,6 +232,6 @@ int sv_detach_mcast(struct ibv_qp *view, const union ibv_gid *gid)
 void sv_detach_all(struct sv_qp *qp)
 {
 	if (qp->attachments)
-		sv_list_for_each_safe(group, &qp->device->groups, struct sv_group, node)
+		sv_list_for_each_safe(group, &qp->shard->groups, struct sv_group, node)
 			detach(group, qp);
 }

@@ -289,14 +289,14 @@ static void wr_abort(struct ibv_qp_ex *view)
 
 static SV_COLD int report_mistake(const struct sv_qp *qp)
 {
-	struct sv_engine *engine = sv_engine_of(qp->device);
+	struct sv_engine *engine = sv_engine_of(qp->shard);
 
 	sv_engine_lock(engine);
 
 	int error = sv_explain(&qp->device->log, SV_LOG_WARN, qp->batch->cause, "qp %#x: %s",
 			       qp->number, qp->batch->mistake);
 
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	return error;
 }
 

@@ -20,17 +20,17 @@ int sv_call_end(struct sv_call *call, int error);
 /* Around anything in a verb that blocks, takes long or runs the program's code. */
 static inline const char *sv_call_pause(struct sv_engine *engine)
 {
-	const char *verb = engine->device.log.verb;
+	const char *verb = engine->device->log.verb;
 
-	engine->device.log.verb = NULL;
-	sv_engine_unlock(engine);
+	engine->device->log.verb = NULL;
+	sv_engine_finish(engine);
 	return verb;
 }
 
 static inline void sv_call_resume(struct sv_engine *engine, const char *verb)
 {
 	sv_engine_lock(engine);
-	engine->device.log.verb = verb;
+	engine->device->log.verb = verb;
 }
 
 #endif

@@ -69,7 +69,7 @@ static int find_file(struct sv_device *device, int cmd_fd, struct sv_file **foun
 
 int sv_context_open(struct sv_engine *engine, int cmd_fd, struct sv_context **opened)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	struct sv_context *context = calloc(1, sizeof(*context));
 
 	if (!context)
@@ -147,9 +147,9 @@ int sv_context_close(struct sv_context *context)
 	context->verbs.context.async_fd = -1;
 	sv_fd_close(&context->verbs.context.cmd_fd);
 	if (has_objects(file))
-		sv_list_append(&engine->device.defunct_contexts, &context->node);
+		sv_list_append(&engine->device->defunct_contexts, &context->node);
 	else
-		remember_closed(&engine->device, context);
+		remember_closed(engine->device, context);
 	if (!--file->contexts)
 		close_file(file);
 	sv_engine_stop_if_unused(engine);
@@ -158,9 +158,9 @@ int sv_context_close(struct sv_context *context)
 
 void sv_contexts_forked(struct sv_engine *engine)
 {
-	if (engine->device.checker)
-		sv_check_forked(engine->device.checker);
-	sv_list_for_each(file, &engine->device.files, struct sv_file, node) {
+	if (engine->device->checker)
+		sv_check_forked(engine->device->checker);
+	sv_list_for_each(file, &engine->device->files, struct sv_file, node) {
 		sv_event_queue_unshare(&file->events);
 		sv_list_for_each(channel, &file->objects[SV_OBJECT_CHANNEL], struct sv_channel,
 				 object.node)

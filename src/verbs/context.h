@@ -32,7 +32,7 @@ static inline struct sv_context *sv_context_of(struct ibv_context *context)
 
 static inline struct sv_device *sv_device_of(struct ibv_context *context)
 {
-	return &sv_context_of(context)->engine->device;
+	return sv_context_of(context)->engine->device;
 }
 
 static inline struct sv_log *sv_log_of(struct ibv_context *context)

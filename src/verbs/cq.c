@@ -122,6 +122,7 @@ int sv_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *
 	pthread_mutex_init(&cq->ibv.mutex, NULL);
 	pthread_cond_init(&cq->ibv.cond, NULL);
 	cq->device = sv_device_of(context);
+	cq->shard = cq->device->first_shard;
 	cq->timestamps = attr->wc_flags & TIMESTAMPS;
 	sv_cq_follow_hooks(cq);
 	cq->single_threaded = flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED;

@@ -29,7 +29,7 @@ void sv_channel_release(struct sv_object *object)
 {
 	struct sv_channel *channel = sv_container_of(object, struct sv_channel, object);
 
-	sv_event_wait_forget(&sv_engine_of(object->file->device)->event_wait, &channel->events);
+	sv_event_wait_forget(&sv_first_engine(object->file->device)->event_wait, &channel->events);
 	sv_event_queue_close(&channel->events);
 	sv_object_remove(object);
 	channel->ibv.fd = -1;
@@ -78,21 +78,21 @@ static int take_event(const struct sv_context *context, struct sv_channel *chann
 		struct sv_event_queue *queue = queue_of(context, channel);
 
 		if (!queue)
-			error = sv_refuse_closed(&engine->device, verb);
+			error = sv_refuse_closed(engine->device, verb);
 		found = !error && sv_event_queue_pop(queue, event);
 		if (found && since)
 			sv_event_wait_learn(&engine->event_wait, sv_now() - since);
-		sv_engine_unlock(engine);
+		sv_engine_finish(engine);
 	}
 	if (found)
-		sv_log(&engine->device.log, SV_LOG_TRACE, "%s: takes an event", verb);
+		sv_log(&engine->device->log, SV_LOG_TRACE, "%s: takes an event", verb);
 	return error;
 }
 
 int sv_get_async_event(struct sv_context *context, struct ibv_async_event *event)
 {
 	static const char verb[] = "ibv_get_async_event";
-	int error = sv_observe_call(&context->engine->device, verb);
+	int error = sv_observe_call(context->engine->device, verb);
 
 	return error ? error : take_event(context, NULL, verb, event, 0);
 }
@@ -104,7 +104,7 @@ int sv_get_cq_event(struct sv_channel *channel, struct ibv_cq **cq)
 	struct sv_engine *engine = context->engine;
 	uint64_t since = sv_now();
 	struct ibv_async_event event;
-	int error = sv_observe_call(&engine->device, verb);
+	int error = sv_observe_call(engine->device, verb);
 
 	if (error || (error = sv_event_wait_receive(engine, &channel->events)) ||
 	    (error = take_event(context, channel, verb, &event, since)))
@@ -171,10 +171,10 @@ void sv_settle_events(const struct sv_object *object, struct sv_event_queue *que
 
 	sv_event_queue_purge(queue, read);
 	for (bool explained = false; missing; explained = true) {
-		const char *verb = sv_call_pause(sv_engine_of(device));
+		const char *verb = sv_call_pause(sv_first_engine(device));
 
 		missing = wait_for(acknowledged, *read, explained ? 60 * PATIENCE : PATIENCE);
-		sv_call_resume(sv_engine_of(device), verb);
+		sv_call_resume(sv_first_engine(device), verb);
 		if (missing && !explained)
 			sv_refuse_at(&device->log, SV_LOG_WARN, SV_CAUSE_UNACKED_EVENTS,
 				     "waiting for %u unacknowledged event%s of the %s; call %s",

@@ -12,10 +12,10 @@
 int sv_observe_init(struct sv_engine *engine)
 {
 	engine->serve_request = sv_request_serve;
-	if (!engine->device.config.check)
+	if (!engine->device->config.check)
 		return 0;
 	engine->watch_arrival = sv_check_arrival;
-	return sv_check_start(&engine->device);
+	return sv_check_start(engine->device);
 }
 
 static void trace_creation(const struct sv_log *log, const char *verb, struct sv_object *object)
@@ -40,7 +40,7 @@ static void trace_creation(const struct sv_log *log, const char *verb, struct sv
 SV_COLD void sv_observe_result(struct sv_engine *engine, const char *verb, uint32_t last_handle,
 			       int error)
 {
-	struct sv_device *device = &engine->device;
+	struct sv_device *device = engine->device;
 	struct sv_object *created = device->last_handle == last_handle + 1
 					    ? sv_table_find(&device->objects, device->last_handle)
 					    : NULL;
@@ -56,7 +56,7 @@ SV_COLD void sv_observe_result(struct sv_engine *engine, const char *verb, uint3
 
 SV_COLD int sv_observe_call(struct sv_device *device, const char *verb)
 {
-	struct sv_engine *engine = sv_engine_of(device);
+	struct sv_engine *engine = sv_first_engine(device);
 
 	if (!sv_device_has_hook(device, SV_HOOK_FAILURES))
 		return 0;
@@ -64,7 +64,7 @@ SV_COLD int sv_observe_call(struct sv_device *device, const char *verb)
 
 	int error = sv_injection_strike_call(engine, verb);
 
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	if (error)
 		errno = error;
 	return error;
@@ -118,7 +118,7 @@ SV_COLD int sv_observe_sends(const struct sv_qp *qp, const struct ibv_send_wr *l
 
 	for (; list && most; list = list->next, most--)
 		trace_send(qp, verb, list);
-	return sv_injection_strike_call(sv_engine_of(qp->device), verb);
+	return sv_injection_strike_call(sv_engine_of(qp->shard), verb);
 }
 
 SV_COLD int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t number,
@@ -134,18 +134,20 @@ SV_COLD int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t 
 		       "%s: %s %#x wr %" PRIu64 ": room for %" PRIu64 " bytes", verb,
 		       is_srq ? "srq" : "qp", number, list->wr_id,
 		       length_of(list->sg_list, list->num_sge));
-	return sv_injection_strike_call(sv_engine_of(device), verb);
+	return sv_injection_strike_call(sv_first_engine(device), verb);
 }
 
-SV_COLD void sv_observe_polled(struct sv_device *device, const struct ibv_wc *wc, int count)
+SV_COLD void sv_observe_polled(struct sv_cq *cq, const struct ibv_wc *wc, int count)
 {
+	const struct sv_device *device = cq->device;
+
 	if (count <= 0)
 		return;
 	sv_log(&device->log, SV_LOG_TRACE, "ibv_poll_cq: takes %d", count);
 	if (!device->checker)
 		return;
-	sv_engine_lock(sv_engine_of(device));
+	sv_engine_lock(sv_engine_of(cq->shard));
 	for (int i = 0; i < count; i++)
-		sv_check_polled(device, &wc[i]);
-	sv_engine_unlock(sv_engine_of(device));
+		sv_check_polled(cq->shard, &wc[i]);
+	sv_engine_finish(sv_engine_of(cq->shard));
 }

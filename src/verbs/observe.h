@@ -23,6 +23,6 @@ int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t number,
 			const struct ibv_recv_wr *list);
 
 /* After a poll has taken completions. Takes the lock itself. */
-void sv_observe_polled(struct sv_device *device, const struct ibv_wc *wc, int count);
+void sv_observe_polled(struct sv_cq *cq, const struct ibv_wc *wc, int count);
 
 #endif

@@ -190,11 +190,11 @@ int sv_buffer_alloc(struct sv_device *device, struct sv_pd *pd, enum sv_resource
 	size = SV_ALIGN_UP(SV_MAX(size, 1), SV_CACHE_LINE);
 	*buffer = (struct sv_buffer){ .resource_type = type };
 	if (pd && pd->attr.alloc) {
-		const char *verb = sv_call_pause(sv_engine_of(device));
+		const char *verb = sv_call_pause(sv_first_engine(device));
 		void *memory =
 			pd->attr.alloc(pd->view, pd->attr.pd_context, size, SV_CACHE_LINE, type);
 
-		sv_call_resume(sv_engine_of(device), verb);
+		sv_call_resume(sv_first_engine(device), verb);
 		if (!memory)
 			return sv_refuse(&device->log, SV_CAUSE_NO_MEMORY,
 					 "the parent domain's allocator refused %zu bytes", size);
@@ -223,10 +223,10 @@ void sv_buffer_free(struct sv_device *device, struct sv_buffer buffer)
 	}
 	/* A program that closes its context over live queues may have let its allocator go too. */
 	if (!pd->object.file->closing) {
-		const char *verb = sv_call_pause(sv_engine_of(device));
+		const char *verb = sv_call_pause(sv_first_engine(device));
 
 		pd->attr.free(pd->view, pd->attr.pd_context, buffer.memory, buffer.resource_type);
-		sv_call_resume(sv_engine_of(device), verb);
+		sv_call_resume(sv_first_engine(device), verb);
 	}
 	pd->object.users--;
 }

@@ -32,7 +32,7 @@ static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uin
 
 static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 {
-	struct sv_engine *engine = sv_engine_of(cq->device);
+	struct sv_engine *engine = sv_engine_of(cq->shard);
 	int taken = 0;
 
 	if (begin_poll(engine, cq, (uint32_t)count)) {
@@ -41,7 +41,7 @@ static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 		else
 			for (; taken < count && sv_cq_count(cq); taken++)
 				wc[taken] = sv_cq_take(cq)->wc;
-		sv_engine_unlock(engine);
+		sv_engine_finish(engine);
 	}
 	if (!taken)
 		sv_poll_found_nothing(engine);
@@ -53,7 +53,7 @@ static SV_COLD int poll_observed(struct sv_cq *cq, int count, struct ibv_wc *wc)
 	int error = sv_observe_call(cq->device, "ibv_poll_cq");
 	int taken = error ? -error : poll_cq(cq, count, wc);
 
-	sv_observe_polled(cq->device, wc, taken);
+	sv_observe_polled(cq, wc, taken);
 	return taken;
 }
 
@@ -69,7 +69,7 @@ int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
 int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 {
 	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
-	struct sv_engine *engine = sv_engine_of(cq->device);
+	struct sv_engine *engine = sv_engine_of(cq->shard);
 
 	int error = sv_device_has_hook(cq->device, SV_HOOK_CALLS)
 			    ? sv_observe_call(cq->device, "ibv_req_notify_cq")
@@ -82,14 +82,14 @@ int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 		sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
 	else if (cq->object.defunct)
 		error = sv_refuse_closed(cq->device, "ibv_req_notify_cq");
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	return error;
 }
 
 static int next_poll(struct ibv_cq_ex *view)
 {
 	struct sv_cq *cq = cq_of(view);
-	struct sv_engine *engine = sv_engine_of(cq->device);
+	struct sv_engine *engine = sv_engine_of(cq->shard);
 	int error = ENOENT;
 
 	if (!begin_poll(engine, cq, 1))
@@ -102,9 +102,9 @@ static int next_poll(struct ibv_cq_ex *view)
 		view->wr_id = cq->current.wc.wr_id;
 		error = 0;
 	}
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
-		sv_observe_polled(cq->device, &cq->current.wc, !error);
+		sv_observe_polled(cq, &cq->current.wc, !error);
 	return error;
 }
 
@@ -134,7 +134,7 @@ static int start_poll(struct ibv_cq_ex *view, struct ibv_poll_cq_attr *attr)
 	/* The program calls ibv_end_poll() only after a success. */
 	if (error) {
 		end_poll(view);
-		sv_poll_found_nothing(sv_engine_of(cq->device));
+		sv_poll_found_nothing(sv_engine_of(cq->shard));
 	}
 	return error;
 }

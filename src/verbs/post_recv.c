@@ -79,10 +79,10 @@ static SV_COLD int check_qp(const struct sv_qp *qp, const struct ibv_recv_wr *wr
 	return 0;
 }
 
-static SV_INLINE int conclude(struct sv_device *device, int error, struct ibv_recv_wr *wr,
+static SV_INLINE int conclude(struct sv_shard *shard, int error, struct ibv_recv_wr *wr,
 			      struct ibv_recv_wr **bad_wr)
 {
-	sv_engine_unlock(sv_engine_of(device));
+	sv_engine_finish(sv_engine_of(shard));
 	if (sv_unlikely(error)) {
 		errno = error;
 		if (bad_wr)
@@ -95,7 +95,7 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 {
 	struct sv_qp *qp = sv_container_of(view, struct sv_qp, ibv);
 
-	sv_engine_lock(sv_engine_of(qp->device));
+	sv_engine_lock(sv_engine_of(qp->shard));
 
 	int error = sv_device_has_hook(qp->device, SV_HOOK_CALLS)
 			    ? sv_observe_receives(qp->device, false, qp->number, wr)
@@ -108,14 +108,14 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 		error = explain_refusal(qp_owner(qp), &qp->rq, wr);
 	if (sv_unlikely(qp->state == IBV_QPS_ERR))
 		sv_qp_flush(qp);
-	return conclude(qp->device, error, wr, bad_wr);
+	return conclude(qp->shard, error, wr, bad_wr);
 }
 
 int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
 
-	sv_engine_lock(sv_engine_of(srq->device));
+	sv_engine_lock(sv_engine_of(srq->shard));
 	int error = sv_device_has_hook(srq->device, SV_HOOK_CALLS)
 			    ? sv_observe_receives(srq->device, true, srq_owner(srq).number, wr)
 			    : 0;
@@ -123,7 +123,7 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 	if (!error && sv_unlikely(wr = append(&srq->queue, wr)))
 		error = srq->object.defunct ? refuse_defunct(srq_owner(srq), wr)
 					    : explain_refusal(srq_owner(srq), &srq->queue, wr);
-	return conclude(srq->device, error, wr, bad_wr);
+	return conclude(srq->shard, error, wr, bad_wr);
 }
 
 static int add_tag(struct sv_srq *srq, struct ibv_ops_wr *wr)
@@ -204,10 +204,10 @@ int sv_post_srq_ops(struct ibv_srq *view, struct ibv_ops_wr *wr, struct ibv_ops_
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
 	int error = sv_observe_call(srq->device, "ibv_post_srq_ops");
 
-	sv_engine_lock(sv_engine_of(srq->device));
+	sv_engine_lock(sv_engine_of(srq->shard));
 	while (wr && !error && !(error = operate(srq, wr)))
 		wr = wr->next;
 	if (error && bad_wr)
 		*bad_wr = wr;
-	return conclude(srq->device, error, NULL, NULL);
+	return conclude(srq->shard, error, NULL, NULL);
 }

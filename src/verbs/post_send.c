@@ -230,7 +230,7 @@ static SV_INLINE int build(struct sv_qp *qp, const struct ibv_send_wr *wr, uint3
 /* Stops at the first refused request, in *list. With `whole`, nothing is posted then. */
 static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, bool whole)
 {
-	struct sv_engine *engine = sv_engine_of(qp->device);
+	struct sv_engine *engine = sv_engine_of(qp->shard);
 	const struct ibv_send_wr *wr = *list;
 	uint32_t count = 0;
 
@@ -256,7 +256,7 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 		else
 			sv_engine_offer(engine, qp);
 	}
-	sv_engine_unlock(engine);
+	sv_engine_finish(engine);
 	*list = wr;
 	return error;
 }

@@ -68,7 +68,7 @@ int sv_query_qp(struct ibv_qp *view, struct ibv_qp_attr *attr, struct ibv_qp_ini
 		return error;
 	if (!qp->is_handle)
 		sv_qp_load_attributes(qp, &current);
-	else if (!sv_shared_qp_call(sv_engine_of(qp->device), qp, SV_SHARED_QUERY, &current, 0,
+	else if (!sv_shared_qp_call(sv_engine_of(qp->shard), qp, SV_SHARED_QUERY, &current, 0,
 				    &reason))
 		return refuse(qp, &reason);
 	*attr = current;
@@ -88,7 +88,7 @@ int sv_query_qp(struct ibv_qp *view, struct ibv_qp_attr *attr, struct ibv_qp_ini
 
 static void leave_engine(struct sv_qp *qp)
 {
-	struct sv_engine *engine = sv_engine_of(qp->device);
+	struct sv_engine *engine = sv_engine_of(qp->shard);
 	struct sv_reason ignored;
 
 	if (!qp->is_handle)

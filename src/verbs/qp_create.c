@@ -194,7 +194,7 @@ static void attach(struct sv_qp *qp, const struct dependencies *needed)
 	if ((qp->srq = needed->srq))
 		qp->srq->object.users++;
 	qp->executor = (struct sv_executor){
-		.device = qp->device,
+		.shard = qp->shard,
 		.receive_domain = qp->srq ? qp->srq->pd->domain : qp->domain,
 		.rkey_domain = qp->domain,
 		.queue = qp->srq ? &qp->srq->queue : &qp->rq,
@@ -219,7 +219,7 @@ static int allocate(struct ibv_context *context, enum ibv_qp_type type, void *qp
 
 	struct sv_qp *qp = memory;
 
-	sv_qp_init(qp, sv_device_of(context), type);
+	sv_qp_init(qp, sv_device_of(context)->first_shard, type);
 	qp->ibv.context = context;
 	qp->ibv.qp_context = qp_context;
 	qp->ibv.handle = qp->object.handle;
@@ -284,11 +284,11 @@ int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 	struct sv_qp *qp;
 	int error;
 
-	if ((error = check_kind(&engine->device, attr)) || (error = sv_engine_start(engine)))
+	if ((error = check_kind(engine->device, attr)) || (error = sv_engine_start(engine)))
 		return error;
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
 		return create_shared(context, attr, view);
-	if ((error = check_capacity(&engine->device, attr)) ||
+	if ((error = check_capacity(engine->device, attr)) ||
 	    (error = find_dependencies(context, attr, &needed)) ||
 	    (error = allocate(context, attr->qp_type, attr->qp_context, &qp)))
 		return error;
@@ -297,7 +297,7 @@ int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 	qp->signal_all = attr->sq_sig_all;
 	qp->asked_sends = attr->cap.max_send_wr;
 	qp->asked_receives = has_own_receives(attr) ? attr->cap.max_recv_wr : 0;
-	qp->attr.cap = capacity_for(&engine->device, attr);
+	qp->attr.cap = capacity_for(engine->device, attr);
 	error = allocate_queues(qp);
 	if (!error && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		error = sv_batch_create(qp);
@@ -320,7 +320,7 @@ int sv_open_qp(struct ibv_context *context, const struct ibv_qp_open_attr *attr,
 	if (!attr || (attr->comp_mask & ~(uint32_t)IBV_QP_OPEN_ATTR_CONTEXT) != needed ||
 	    attr->qp_type != IBV_QPT_XRC_RECV)
 		return sv_refuse_loudly(
-			&engine->device.log, SV_CAUSE_BAD_ARGUMENT,
+			&engine->device->log, SV_CAUSE_BAD_ARGUMENT,
 			"comp_mask must name qp_num, xrcd and qp_type, which must be XRC_RECV");
 	if ((error = sv_engine_start(engine)) ||
 	    (error = allocate_handle(context, attr->xrcd,
@@ -330,7 +330,7 @@ int sv_open_qp(struct ibv_context *context, const struct ibv_qp_open_attr *attr,
 		return error;
 	handle->number = attr->qp_num;
 	if (!sv_shared_qp_call(engine, handle, SV_SHARED_OPEN, &current, 0, &reason)) {
-		error = sv_refuse(&engine->device.log, reason.cause, "qp %#x: %s", attr->qp_num,
+		error = sv_refuse(&engine->device->log, reason.cause, "qp %#x: %s", attr->qp_num,
 				  reason.text);
 		handle->number = 0;
 	}

@@ -43,8 +43,8 @@ int sv_query_port(struct sv_device *device, uint32_t port, void *attr, size_t si
 
 	all.state = device->port.active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
 	all.active_mtu = device->port.active_mtu;
-	all.bad_pkey_cntr = (uint32_t)device->counters[SV_COUNTER_BAD_PKEY];
-	all.qkey_viol_cntr = (uint32_t)device->counters[SV_COUNTER_BAD_QKEY];
+	all.bad_pkey_cntr = (uint32_t)device->first_shard->counters[SV_COUNTER_BAD_PKEY];
+	all.qkey_viol_cntr = (uint32_t)device->first_shard->counters[SV_COUNTER_BAD_QKEY];
 	if (!device->port.active)
 		all.phys_state = PHYSICALLY_DISABLED;
 	return error ? error : copy_what_fits(device, attr, size, &all, sizeof(all));

@@ -36,7 +36,7 @@ static void report_process(struct sv_report *report, const struct sv_device *dev
 
 	read_name(record.name);
 	SET_TEXT(record.device, device->config.name);
-	memcpy(record.counters, device->counters, sizeof(record.counters));
+	memcpy(record.counters, device->first_shard->counters, sizeof(record.counters));
 	ADD(report, SV_RECORD_PROCESS, record);
 }
 
@@ -144,11 +144,11 @@ static void report_cm_id(const struct sv_ucma_entry *entry, void *report)
 
 static void report_status(struct sv_report *report, const struct sv_engine *engine)
 {
-	const struct sv_device *device = &engine->device;
+	const struct sv_device *device = engine->device;
 	const struct sv_faults *faults = &engine->tap.faults;
 
 	report_process(report, device);
-	sv_table_for_each(qp, &device->qps, struct sv_qp)
+	sv_table_for_each(qp, &device->first_shard->qps, struct sv_qp)
 		report_qp(report, qp);
 	sv_list_for_each(file, &device->files, struct sv_file, node)
 		report_file(report, file);
@@ -170,7 +170,7 @@ static void inject(struct sv_engine *engine, const char *text, struct sv_end_rec
 	for (int i = 0; i < count; i++) {
 		uint32_t number = rules[i].qp_number;
 
-		if (number > SV_GSI_QPN && !sv_qp_find(&engine->device, number)) {
+		if (number > SV_GSI_QPN && !sv_qp_find(&engine->shard, number)) {
 			(void)snprintf(end->error, sizeof(end->error),
 				       "it has no QP %#x; `softverbs status` lists its QPs",
 				       number);
@@ -194,7 +194,7 @@ void sv_request_serve(struct sv_engine *engine, int file)
 	else if (question.type == SV_ASK_INJECT)
 		inject(engine, question.rules, &end);
 	else
-		sv_totals_publish(&engine->device.config, engine->device.counters,
+		sv_totals_publish(&engine->device->config, engine->shard.counters,
 				  engine->published);
 	ADD(&report, SV_RECORD_END, end);
 	sv_report_deliver(&report, file);

@@ -134,8 +134,8 @@ static int equip(struct sv_srq *srq, const struct ibv_srq_init_attr_ex *attr)
 		srq->tag_limits = attr->tm_cap;
 		error = sv_tag_list_init(&srq->tags, attr->tm_cap.max_num_tags);
 	} else if (srq->type == IBV_SRQT_XRC) {
-		error = sv_engine_number(sv_engine_of(device), &device->srqs,
-					 &device->last_srq_index, srq, &srq->number);
+		error = sv_engine_number(sv_engine_of(srq->shard), &srq->shard->srqs,
+					 &srq->shard->last_srq_index, srq, &srq->number);
 	}
 	return error ? sv_refuse_errno(&device->log, error, "allocate the SRQ") : 0;
 }
@@ -148,8 +148,7 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 	struct sv_srq *srq;
 	int error;
 
-	if ((error = check_attributes(&engine->device, attr)) ||
-	    (error = sv_engine_start(engine)) ||
+	if ((error = check_attributes(engine->device, attr)) || (error = sv_engine_start(engine)) ||
 	    (error = find_dependencies(context, attr, &needed)) ||
 	    (error = sv_new_srq(context, &srq)))
 		return error;
@@ -159,7 +158,8 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 	srq->ibv.handle = srq->object.handle;
 	pthread_mutex_init(&srq->ibv.mutex, NULL);
 	pthread_cond_init(&srq->ibv.cond, NULL);
-	srq->device = &engine->device;
+	srq->device = engine->device;
+	srq->shard = &engine->shard;
 	srq->type = type_of(attr);
 	srq->queue.max_sge = SV_MAX(attr->attr.max_sge, 1);
 	srq->queue.stride = sv_recv_wqe_size(srq->queue.max_sge);
@@ -257,7 +257,7 @@ void sv_srq_release(struct sv_object *object)
 
 	sv_object_remove(object);
 	if (srq->number)
-		sv_table_remove(&srq->device->srqs, srq->number);
+		sv_table_remove(&srq->shard->srqs, srq->number);
 	sv_xrc_release(srq);
 	sv_tag_list_free(&srq->tags);
 	if (srq->cq) {

@@ -58,7 +58,7 @@ static int lock_family(struct sv_engine *engine, const char *family)
 static int join_family(struct sv_engine *engine, struct sv_xrcd *xrcd, const char *family,
 		       int flags)
 {
-	struct sv_log *log = &engine->device.log;
+	struct sv_log *log = &engine->device->log;
 	struct sv_slot_set holders;
 	int count = sv_registry_scan(&engine->registry, family, false, &holders);
 
@@ -70,9 +70,9 @@ static int join_family(struct sv_engine *engine, struct sv_xrcd *xrcd, const cha
 	if (!count && !(flags & O_CREAT))
 		return sv_refuse(log, SV_CAUSE_NO_SUCH_XRCD,
 				 "no process has a domain open on the file");
-	if (find_twin(&engine->device, xrcd, true))
+	if (find_twin(engine->device, xrcd, true))
 		return 0;
-	xrcd->name_fd = sv_registry_hold(&engine->registry, "%s/%u", family, engine->device.slot);
+	xrcd->name_fd = sv_registry_hold(&engine->registry, "%s/%u", family, engine->shard.slot);
 	return xrcd->name_fd < 0 ? sv_refuse_errno(log, errno, "register the domain") : 0;
 }
 
@@ -82,7 +82,7 @@ static int tie_to_file(struct sv_engine *engine, struct sv_xrcd *xrcd, int fd, i
 	char text[48];
 
 	if (fstat(fd, &status))
-		return sv_refuse_errno(&engine->device.log, errno, "examine the domain's file");
+		return sv_refuse_errno(&engine->device->log, errno, "examine the domain's file");
 	xrcd->id = (struct sv_xrcd_id){ status.st_dev, status.st_ino };
 	/* Not a duplicate, whose closing would release the program's locks on the file. */
 	(void)snprintf(text, sizeof(text), "/proc/self/fd/%d", fd);
@@ -91,7 +91,7 @@ static int tie_to_file(struct sv_engine *engine, struct sv_xrcd *xrcd, int fd, i
 		       xrcd->id.inode);
 
 	int lock = lock_family(engine, text);
-	int error = lock < 0 ? sv_refuse_errno(&engine->device.log, errno, "lock the domain")
+	int error = lock < 0 ? sv_refuse_errno(&engine->device->log, errno, "lock the domain")
 			     : join_family(engine, xrcd, text, flags);
 
 	sv_fd_close(&lock);
@@ -114,12 +114,12 @@ int sv_open_xrcd(struct ibv_context *context, const struct ibv_xrcd_init_attr *a
 		 struct ibv_xrcd **view)
 {
 	struct sv_engine *engine = sv_context_of(context)->engine;
-	struct sv_random *random = &engine->device.random;
+	struct sv_random *random = &engine->device->random;
 	struct sv_xrcd *xrcd;
 	int error;
 
-	if ((error = check_attributes(&engine->device, attr)) ||
-	    (error = sv_engine_start(engine)) || (error = sv_new_xrcd(context, &xrcd)))
+	if ((error = check_attributes(engine->device, attr)) || (error = sv_engine_start(engine)) ||
+	    (error = sv_new_xrcd(context, &xrcd)))
 		return error;
 	xrcd->ibv.context = context;
 	xrcd->name_fd = -1;

@@ -53,6 +53,7 @@ enum region {
 
 struct fixture {
 	struct sv_device device;
+	struct sv_shard shard;
 	struct sv_file file;
 	struct sv_pd pd;
 	struct sv_pd foreign_pd;
@@ -70,10 +71,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct sv_route route = { .hop_limit = 64 };
 
-static bool tell_nobody(struct sv_device *device, uint8_t slot, enum sv_control_opcode opcode,
+static bool tell_nobody(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
 			const struct iovec *parts, unsigned int count)
 {
-	(void)device, (void)slot, (void)opcode, (void)parts, (void)count;
+	(void)shard, (void)slot, (void)opcode, (void)parts, (void)count;
 	return false;
 }
 
@@ -141,6 +142,7 @@ static void make_srq(struct fixture *f, enum ibv_srq_type type)
 	struct ibv_ops_wr tag = { .tm.add = { RECEIVES, &sge, 1, .mask = 1 } };
 
 	f->srq = (struct sv_srq){ .device = &f->device,
+				  .shard = &f->shard,
 				  .type = type,
 				  .pd = &f->pd,
 				  .cq = &f->cq,
@@ -150,7 +152,7 @@ static void make_srq(struct fixture *f, enum ibv_srq_type type)
 	sv_list_init(&f->srq.executors);
 	make_receives(f, &f->srq.queue);
 	if (type == IBV_SRQT_XRC) {
-		insert(&f->device.srqs, SRQ_NUMBER, &f->srq);
+		insert(&f->shard.srqs, SRQ_NUMBER, &f->srq);
 		return;
 	}
 	if (sv_tag_list_init(&f->srq.tags, 2) || sv_tag_list_add(&f->srq.tags, &tag))
@@ -183,7 +185,7 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 {
 	struct sv_qp *qp = &f->qp;
 
-	sv_qp_init(qp, &f->device, type);
+	sv_qp_init(qp, &f->shard, type);
 	sv_retry_init(qp);
 	qp->number = QP_NUMBER;
 	qp->route = route;
@@ -195,7 +197,7 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 					 .retry_cnt = 2,
 					 .rnr_retry = 2 };
 	qp->window = sv_qp_is_reliable(qp) ? &f->window : NULL;
-	insert(&f->device.qps, QP_NUMBER, qp);
+	insert(&f->shard.qps, QP_NUMBER, qp);
 	sv_qp_enter(qp, IBV_QPS_RTR);
 	if (type == IBV_QPT_XRC_RECV)
 		return;
@@ -204,7 +206,7 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 	qp->send_cq = qp->recv_cq = &f->cq;
 	qp->sq = (struct sv_send_queue){ allocate((size_t)SEND_WQES * STRIDE), SEND_WQES - 1,
 					 .stride = STRIDE };
-	qp->executor = (struct sv_executor){ .device = &f->device,
+	qp->executor = (struct sv_executor){ .shard = &f->shard,
 					     .receive_domain = &f->pd,
 					     .rkey_domain = &f->pd,
 					     .queue = &qp->rq,
@@ -229,12 +231,14 @@ static struct fixture *set_up(uint8_t choice)
 	if (!config.name[0])
 		sv_config_defaults(&config);
 	sv_device_init(&f->device, &config);
+	sv_shard_init(&f->shard, &f->device);
 	f->device.log.level = SV_LOG_QUIET;
-	f->device.slot = SLOT;
-	f->device.messenger = &messenger;
+	f->shard.slot = SLOT;
+	f->shard.messenger = &messenger;
 	f->device.port.active_mtu = IBV_MTU_4096;
 	f->file.events.fd = -1;
-	f->cq = (struct sv_cq){ .entries = allocate(CQES * sizeof(struct sv_cqe)),
+	f->cq = (struct sv_cq){ .shard = &f->shard,
+				.entries = allocate(CQES * sizeof(struct sv_cqe)),
 				.mask = CQES - 1,
 				.capacity = CQES };
 	sv_window_init(&f->window, SV_WINDOW_READ_SIZE);
@@ -257,9 +261,9 @@ static void tear_down(struct fixture *f)
 	if (f->srq.type == IBV_SRQT_TM)
 		sv_tag_list_free(&f->srq.tags);
 	sv_event_queue_close(&f->file.events);
-	sv_table_free(&f->device.qps);
+	sv_table_free(&f->shard.qps);
 	sv_table_free(&f->device.keys);
-	sv_table_free(&f->device.srqs);
+	sv_table_free(&f->shard.srqs);
 	for (int i = 0; i < REGION_COUNT; i++)
 		free(f->memory[i]);
 	free(f->qp.executor.held);
@@ -335,7 +339,7 @@ static void receive(struct fixture *f, const uint8_t *record)
 	incoming.payload = sv_packet_decode(&incoming.packet, datagram, size);
 	if (incoming.payload) {
 		aim(f, &incoming.packet, flags);
-		sv_transport_receive(&f->device, &incoming);
+		sv_transport_receive(&f->shard, &incoming);
 	}
 	free(datagram);
 }
@@ -366,9 +370,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		receive(f, data + at);
 		if (data[at] & THEN_TRANSMIT)
 			transmit(f);
-		sv_timers_stamp(&f->device.timers, f->now);
+		sv_timers_stamp(&f->shard.timers, f->now);
 		if (data[at] & THEN_WAIT)
-			sv_timers_expire(&f->device.timers, f->now += SV_SECOND);
+			sv_timers_expire(&f->shard.timers, f->now += SV_SECOND);
 	}
 	check_outcome(f);
 	tear_down(f);

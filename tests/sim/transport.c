@@ -50,6 +50,7 @@ struct message {
 
 struct side {
 	struct sv_device device;
+	struct sv_shard shard;
 	struct sv_file file;
 	struct sv_pd pd;
 	struct sv_key key;
@@ -96,7 +97,7 @@ static bool chance(struct world *world, unsigned int percent)
 static void arrive(struct sv_timer *timer)
 {
 	struct flight *flight = sv_container_of(timer, struct flight, arrival);
-	struct sv_incoming incoming = { .slot = flight->to->peer->device.slot };
+	struct sv_incoming incoming = { .slot = flight->to->peer->shard.slot };
 	size_t header_size =
 		sv_packet_read_headers(&incoming.packet, flight->bytes, SV_MAX_HEADER_SIZE);
 
@@ -104,7 +105,7 @@ static void arrive(struct sv_timer *timer)
 	incoming.packet.length = flight->length;
 	incoming.packet.mtu_shift = flight->mtu_shift;
 	incoming.payload = flight->bytes + header_size;
-	sv_transport_receive(&flight->to->device, &incoming);
+	sv_transport_receive(&flight->to->shard, &incoming);
 	free(flight);
 }
 
@@ -150,13 +151,13 @@ static void send_through_faults(struct side *from, const struct sv_outgoing *out
 	}
 }
 
-static bool tell(struct sv_device *device, uint8_t slot, enum sv_control_opcode opcode,
+static bool tell(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
 		 const struct iovec *parts, unsigned int count)
 {
-	struct side *from = sv_container_of(device, struct side, device);
+	struct side *from = sv_container_of(shard, struct side, shard);
 	const struct sv_packet packet = { .opcode = opcode, .length = (uint32_t)parts->iov_len };
 
-	assert_int_equal(slot, from->peer->device.slot);
+	assert_int_equal(slot, from->peer->shard.slot);
 	assert_int_equal(count, 1);
 	launch(from, &packet, parts->iov_base, 0);
 	return true;
@@ -171,24 +172,24 @@ static bool reach(struct sv_qp *qp, struct sv_reason *reason)
 
 static void transmit(struct side *side)
 {
-	struct sv_device *device = &side->device;
+	struct sv_shard *shard = &side->shard;
 	struct sv_outgoing outgoing;
 
-	while (!sv_list_is_empty(&device->acking) || !sv_list_is_empty(&device->ready)) {
-		if (!sv_list_is_empty(&device->acking)) {
-			sv_list_pop(&device->acking);
+	while (!sv_list_is_empty(&shard->acking) || !sv_list_is_empty(&shard->ready)) {
+		if (!sv_list_is_empty(&shard->acking)) {
+			sv_list_pop(&shard->acking);
 			if (sv_transport_take_ack(&side->qp, &outgoing))
 				send_through_faults(side, &outgoing);
 			continue;
 		}
-		sv_list_pop(&device->ready);
+		sv_list_pop(&shard->ready);
 		if (sv_transport_next(&side->qp, &outgoing)) {
 			send_through_faults(side, &outgoing);
 			sv_transport_sent(&side->qp, &outgoing);
 			sv_qp_wake(&side->qp);
 		}
 	}
-	sv_timers_stamp(&device->timers, side->world->now);
+	sv_timers_stamp(&shard->timers, side->world->now);
 }
 
 static struct ibv_sge sge_of(const struct side *side, const void *memory, uint32_t length)
@@ -321,8 +322,9 @@ static void build_device(struct side *side, uint8_t slot)
 
 	sv_config_defaults(&config);
 	sv_device_init(&side->device, &config);
-	side->device.slot = slot;
-	side->device.messenger = &messenger;
+	sv_shard_init(&side->shard, &side->device);
+	side->shard.slot = slot;
+	side->shard.messenger = &messenger;
 	side->file.device = &side->device;
 	side->key = (struct sv_key){
 		.access = SV_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE | SV_ACCESS_REMOTE,
@@ -333,6 +335,7 @@ static void build_device(struct side *side, uint8_t slot)
 	};
 	assert_int_equal(sv_key_publish(&side->device, &side->key), 0);
 	side->cq.device = &side->device;
+	side->cq.shard = &side->shard;
 	side->cq.entries = side->entries;
 	side->cq.mask = CQ_SIZE - 1;
 	side->cq.capacity = CQ_SIZE;
@@ -342,9 +345,9 @@ static void build_qp(struct side *side)
 {
 	struct sv_qp *qp = &side->qp;
 
-	sv_qp_init(qp, &side->device, IBV_QPT_RC);
+	sv_qp_init(qp, &side->shard, IBV_QPT_RC);
 	sv_retry_init(qp);
-	qp->number = (uint32_t)side->device.slot << 16;
+	qp->number = (uint32_t)side->shard.slot << 16;
 	qp->object.file = &side->file;
 	qp->domain = &side->pd;
 	qp->send_cq = &side->cq;
@@ -355,7 +358,7 @@ static void build_qp(struct side *side)
 	qp->rq.stride = sv_recv_wqe_size(1);
 	qp->rq.wqes = calloc(DEPTH, qp->rq.stride);
 	qp->executor = (struct sv_executor){
-		.device = &side->device,
+		.shard = &side->shard,
 		.receive_domain = &side->pd,
 		.rkey_domain = &side->pd,
 		.queue = &qp->rq,
@@ -363,8 +366,8 @@ static void build_qp(struct side *side)
 		.qp = qp,
 		.held = malloc(qp->rq.stride),
 	};
-	assert_int_equal(sv_table_reserve(&side->device.qps), 0);
-	assert_true(sv_table_insert(&side->device.qps, qp->number, qp));
+	assert_int_equal(sv_table_reserve(&side->shard.qps), 0);
+	assert_true(sv_table_insert(&side->shard.qps, qp->number, qp));
 }
 
 static void connect_qp(struct side *side, enum ibv_mtu mtu, uint32_t psn)
@@ -424,8 +427,8 @@ static void run_world(struct world *world)
 		run_program(&world->sides[0]);
 		run_program(&world->sides[1]);
 
-		uint64_t next = SV_MIN(sv_timers_deadline(&world->sides[0].device.timers),
-				       sv_timers_deadline(&world->sides[1].device.timers));
+		uint64_t next = SV_MIN(sv_timers_deadline(&world->sides[0].shard.timers),
+				       sv_timers_deadline(&world->sides[1].shard.timers));
 
 		next = SV_MIN(next, sv_timers_deadline(&world->flights));
 		if (next == SV_NEVER)
@@ -434,8 +437,8 @@ static void run_world(struct world *world)
 		world->now = SV_MAX(world->now, next);
 		assert_true(world->now < TIME_LIMIT);
 		sv_timers_expire(&world->flights, world->now);
-		sv_timers_expire(&world->sides[0].device.timers, world->now);
-		sv_timers_expire(&world->sides[1].device.timers, world->now);
+		sv_timers_expire(&world->sides[0].shard.timers, world->now);
+		sv_timers_expire(&world->sides[1].shard.timers, world->now);
 	}
 }
 
@@ -459,7 +462,7 @@ static uint64_t simulate(struct conditions conditions)
 			free(side->qp.rq.wqes);
 			free(side->qp.executor.held);
 			free(side->qp.replies);
-			sv_table_free(&side->device.qps);
+			sv_table_free(&side->shard.qps);
 			sv_table_free(&side->device.keys);
 		}
 		free(world);

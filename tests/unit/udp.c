@@ -25,6 +25,7 @@ static const union ibv_gid ipv4_loopback = { .raw = { [10] = 0xff, 0xff, 127, 0,
 static const union ibv_gid ipv6_loopback = { .raw = { [15] = 1 } };
 
 static struct sv_device device;
+static struct sv_shard shard;
 static struct sv_registry registry;
 static struct sv_udp_pool pool;
 static struct sv_udp_sender sender;
@@ -67,8 +68,9 @@ static int open_link(void **state)
 	for (size_t i = 0; i < sizeof(source); i++)
 		source[i] = (uint8_t)(i * 7 + i / 251);
 	sv_registry_init(&registry, &device.config);
-	sv_udp_receiver_init(&receiver, &device, arrive);
-	sv_udp_sender_open(&sender, &device);
+	shard = (struct sv_shard){ .device = &device };
+	sv_udp_receiver_init(&receiver, &shard, arrive);
+	sv_udp_sender_open(&sender, &shard);
 	return sv_udp_pool_open(&pool, &device, &registry);
 }
 
@@ -103,7 +105,7 @@ static void expect_packets(int fd, unsigned int count)
 	while (got.count < count) {
 		assert_int_equal(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, PATIENCE_MS), 1);
 		got.datagrams += sv_udp_receive(&receiver, fd);
-		assert_int_equal(device.counters[SV_COUNTER_BAD_ICRC], 0);
+		assert_int_equal(shard.counters[SV_COUNTER_BAD_ICRC], 0);
 	}
 	assert_int_equal(got.count, count);
 }
@@ -278,7 +280,7 @@ static void a_link_on_lo_sends_only_to_its_own_addresses(void **state)
 	route.sgid = route.dgid = ipv6_loopback;
 	post(message(SV_OP_SEND_ONLY, 2048, 10));
 	assert_int_equal(sender.count, 0);
-	assert_int_equal(device.counters[SV_COUNTER_SEND_DISCARDS], 2);
+	assert_int_equal(shard.counters[SV_COUNTER_SEND_DISCARDS], 2);
 }
 
 static void *serve_one_newcomer(void *unused)

@@ -22,8 +22,8 @@ bool sv_process_describe(pid_t pid, char name[SV_REPORT_WORD], char *state)
 
 	(void)snprintf(text, sizeof(text), "/proc/%d/stat", pid);
 
-	int fd = open(text, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof(text) - 1);
+	int fd = (int)syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? 0 : sv_fd_read(fd, text, sizeof(text) - 1);
 
 	sv_fd_close(&fd);
 	text[SV_MAX(size, 0)] = '\0';
@@ -38,7 +38,7 @@ bool sv_process_describe(pid_t pid, char name[SV_REPORT_WORD], char *state)
 	return true;
 }
 
-static bool is_stopped(pid_t pid)
+bool sv_process_is_stopped(pid_t pid)
 {
 	char name[SV_REPORT_WORD];
 	char state;
@@ -156,8 +156,9 @@ static void look_at(struct sv_surveyed *process, uint64_t start)
 {
 	struct pollfd hang_up = { .fd = process->connection, .events = POLLIN };
 	uint64_t waited = sv_now() - start;
-	int patience_ms =
-		waited < PATIENCE_IF_STOPPED || !is_stopped(process->pid) ? LOOK_EVERY_MS : 0;
+	int patience_ms = waited < PATIENCE_IF_STOPPED || !sv_process_is_stopped(process->pid)
+				  ? LOOK_EVERY_MS
+				  : 0;
 
 	if (poll(&hang_up, 1, waited < PATIENCE ? patience_ms : 0) > 0)
 		process->presence = read_answer(process) ? SV_ANSWERED : judge_silence(process);

@@ -38,5 +38,7 @@ void sv_survey_free(struct sv_survey *survey);
 
 /* The kernel's name and state letter for a process. False if there is none. */
 bool sv_process_describe(pid_t pid, char name[SV_REPORT_WORD], char *state);
+/* By a signal or a debugger. */
+bool sv_process_is_stopped(pid_t pid);
 
 #endif

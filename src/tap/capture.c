@@ -9,21 +9,29 @@
 #include "base/descriptor.h"
 #include "base/hash.h"
 #include "base/quiet_write.h"
+#include "host/survey.h"
 
 #define PCAP_MAGIC 0xa1b2c3d4U /* Times in microseconds; fields in the writer's byte order. */
 #define LINKTYPE_ETHERNET 1
 
 #define STOPPED (UINT64_C(1) << 63)
 #define RECORDS_SIZE ((size_t)128 * 1024)
-#define LOCK_PATIENCE (2 * SV_SECOND)
-#define LOCK_PAUSE (20 * SV_MICROSECOND)
+#define MOST_KEPT (RECORDS_SIZE << 9)
+#define SHORTEST_PAUSE (20 * SV_MICROSECOND)
+#define LONGEST_PAUSE (4 * SV_MILLISECOND)
+/* A traced process is seen stopped for moments. */
+#define PATIENCE_IF_STOPPED SV_SECOND
+/* For a holder that is frozen, or that another PID namespace hides. */
+#define PATIENCE (30 * SV_SECOND)
 
 /* The bytes of the file that stand for its locks. */
 enum lock {
-	LOCK_TURN,   /* Exclusive, for one append. */
-	LOCK_IN_USE, /* Shared, while a capture has the file open. */
-	LOCK_SENDERS /* From here on: shared, by the process with that address and slot. */
+	LOCK_IN_USE = 1, /* Shared, while a capture has the file open. */
+	LOCK_SENDERS	 /* From here on: shared, by the process with that address and slot. */
 };
+
+/* Exclusive, for one append. The kernel does not name its holder, so its length is that pid. */
+#define LOCK_TURN (UINT64_C(3) << 61)
 
 struct file_header {
 	uint32_t magic;
@@ -45,31 +53,59 @@ struct record_header {
 static_assert(sizeof(struct file_header) == 24, "pcap's file header");
 static_assert(sizeof(struct record_header) == 16, "pcap's record header");
 
-static bool set_lock(int fd, uint64_t lock, short type)
+static bool set_lock(int fd, uint64_t start, off_t length, short type)
 {
-	struct flock range = { .l_type = type, .l_start = (off_t)lock, .l_len = 1 };
+	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = length };
 
 	/* A file system without locks gets a capture all the same. */
 	return fcntl(fd, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 
-/* The wait is bounded, because the holder may be stopped in a debugger. */
-static bool take_turn(int fd, uint64_t patience)
+static bool try_turn(int fd)
 {
-	uint64_t deadline = sv_now() + patience;
-	struct timespec pause = sv_timespec(LOCK_PAUSE);
-
-	while (!set_lock(fd, LOCK_TURN, F_WRLCK)) {
-		if (sv_now() >= deadline)
-			return false;
-		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, NULL);
-	}
-	return true;
+	return set_lock(fd, LOCK_TURN, getpid(), F_WRLCK);
 }
 
 static void end_turn(int fd)
 {
-	set_lock(fd, LOCK_TURN, F_UNLCK);
+	set_lock(fd, LOCK_TURN, 0, F_UNLCK);
+}
+
+static bool holder_is_stopped(int fd)
+{
+	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)LOCK_TURN, .l_len = 1 };
+
+	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK &&
+	       sv_process_is_stopped((pid_t)range.l_len);
+}
+
+/*
+ * Waits while the file grows, or while the holder only lacks a processor. The pauses lengthen, so
+ * that many waiters do not take that processor themselves.
+ */
+static bool take_turn(int fd)
+{
+	uint64_t pause = SHORTEST_PAUSE;
+	uint64_t last_growth = 0;
+	off_t last_size = 0;
+
+	while (!try_turn(fd)) {
+		const struct timespec interval = sv_timespec(pause);
+		off_t size = lseek(fd, 0, SEEK_END);
+
+		if (!last_growth || size != last_size)
+			last_growth = sv_now();
+		last_size = size;
+
+		uint64_t stalled = sv_now() - last_growth;
+
+		if (stalled >= PATIENCE ||
+		    (stalled >= PATIENCE_IF_STOPPED && holder_is_stopped(fd)))
+			return false;
+		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &interval, NULL);
+		pause = SV_MIN(2 * pause, LONGEST_PAUSE);
+	}
+	return true;
 }
 
 static bool is_held_by_another(int fd, uint64_t lock)
@@ -91,7 +127,7 @@ static uint64_t lock_of_sender(const union ibv_gid *gid, uint8_t slot)
 
 void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot)
 {
-	set_lock(capture->fd, lock_of_sender(gid, slot), F_RDLCK);
+	set_lock(capture->fd, lock_of_sender(gid, slot), 1, F_RDLCK);
 }
 
 bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot)
@@ -135,7 +171,7 @@ static uint64_t mend(int fd)
 
 void sv_capture_mend(int fd)
 {
-	if (!take_turn(fd, LOCK_PATIENCE))
+	if (!take_turn(fd))
 		return;
 	mend(fd);
 	end_turn(fd);
@@ -179,13 +215,14 @@ static int open_file(struct sv_capture *capture)
 	capture->regular = S_ISREG(file.st_mode);
 	capture->id = ((uint64_t)file.st_dev << 40 ^ file.st_ino) << 1 | 1;
 	capture->records = malloc(RECORDS_SIZE);
+	capture->room = RECORDS_SIZE;
 	return capture->records ? 0 : ENOMEM;
 }
 
 int sv_capture_open(struct sv_capture *capture, const char *path, const struct sv_log *log,
 		    bool afresh)
 {
-	*capture = (struct sv_capture){ .fd = -1, .path = path, .log = log };
+	*capture = (struct sv_capture){ .fd = -1, .owner = getpid(), .path = path, .log = log };
 
 	int error = open_file(capture);
 
@@ -193,8 +230,8 @@ int sv_capture_open(struct sv_capture *capture, const char *path, const struct s
 		sv_capture_close(capture);
 		return error;
 	}
-	set_lock(capture->fd, LOCK_IN_USE, F_RDLCK);
-	if (!take_turn(capture->fd, LOCK_PATIENCE))
+	set_lock(capture->fd, LOCK_IN_USE, 1, F_RDLCK);
+	if (!take_turn(capture->fd))
 		return 0;
 	if (!capture->regular || (afresh && !sv_capture_is_in_use(capture->fd)) ||
 	    !mend(capture->fd))
@@ -203,15 +240,6 @@ int sv_capture_open(struct sv_capture *capture, const char *path, const struct s
 	if (error)
 		stop(capture, error);
 	return 0;
-}
-
-void sv_capture_close(struct sv_capture *capture)
-{
-	sv_fd_close(&capture->fd);
-	free(capture->records);
-	capture->records = NULL;
-	capture->id = 0;
-	capture->regular = false;
 }
 
 /* During a turn. Returns 0; ECANCELED if another process has stopped the capture; or an errno. */
@@ -239,23 +267,41 @@ static int append(const struct sv_capture *capture, size_t size)
 	return error;
 }
 
-static void write_records(struct sv_capture *capture, size_t size)
+void sv_capture_close(struct sv_capture *capture)
+{
+	if (capture->used && capture->owner == getpid() && try_turn(capture->fd)) {
+		append(capture, capture->used);
+		end_turn(capture->fd);
+	}
+	sv_fd_close(&capture->fd);
+	free(capture->records);
+	capture->records = NULL;
+	capture->used = 0;
+	capture->id = 0;
+	capture->regular = false;
+}
+
+/* False if the turn is not to be had. */
+static bool begin_writing(struct sv_capture *capture)
 {
 	bool was_blocked = capture->blocked;
 
-	capture->blocked = !take_turn(capture->fd, was_blocked ? 0 : LOCK_PATIENCE);
-	if (capture->blocked) {
-		if (!was_blocked)
-			sv_log(capture->log, SV_LOG_WARN,
-			       "a stopped process holds the capture %.600s; this one's packets "
-			       "are left out until it continues",
-			       capture->path);
-		return;
-	}
+	capture->blocked = !(was_blocked ? try_turn(capture->fd) : take_turn(capture->fd));
+	if (capture->blocked && !was_blocked)
+		sv_log(capture->log, SV_LOG_WARN,
+		       "a stopped process holds the capture %.600s; this one keeps up to %zu MiB "
+		       "of "
+		       "packets in memory until it continues",
+		       capture->path, MOST_KEPT >> 20);
+	return !capture->blocked;
+}
 
-	int error = append(capture, size);
+static void write_records(struct sv_capture *capture)
+{
+	int error = append(capture, capture->used);
 
 	end_turn(capture->fd);
+	capture->used = 0;
 	if (error == ECANCELED)
 		sv_capture_close(capture);
 	else if (error)
@@ -264,13 +310,37 @@ static void write_records(struct sv_capture *capture, size_t size)
 
 static void flush(struct sv_capture *capture)
 {
-	size_t size = capture->used;
 	int saved = errno;
 
-	capture->used = 0;
-	if (size)
-		write_records(capture, size);
+	if (capture->used && begin_writing(capture))
+		write_records(capture);
 	errno = saved;
+}
+
+static bool has_room(const struct sv_capture *capture)
+{
+	return capture->used + sizeof(struct record_header) + SV_MAX_FRAME_SIZE <= capture->room;
+}
+
+static bool make_room(struct sv_capture *capture)
+{
+	if (!has_room(capture))
+		flush(capture);
+	if (!capture->records || has_room(capture))
+		return capture->records;
+
+	uint8_t *larger =
+		capture->room < MOST_KEPT ? realloc(capture->records, 2 * capture->room) : NULL;
+
+	if (larger) {
+		capture->records = larger;
+		capture->room *= 2;
+	} else if (!capture->left_out++) {
+		sv_log(capture->log, SV_LOG_WARN,
+		       "the capture %.600s is still held, and now leaves packets out",
+		       capture->path);
+	}
+	return larger;
 }
 
 static void add_frame(struct sv_capture *capture, const struct sv_envelope *envelope,
@@ -278,9 +348,7 @@ static void add_frame(struct sv_capture *capture, const struct sv_envelope *enve
 {
 	struct record_header header;
 
-	if (capture->used + sizeof(header) + SV_MAX_FRAME_SIZE > RECORDS_SIZE)
-		flush(capture);
-	if (!capture->records)
+	if (!make_room(capture))
 		return;
 
 	uint64_t now = sv_clock_read(CLOCK_REALTIME);

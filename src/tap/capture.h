@@ -3,13 +3,15 @@
  *
  * A process that is killed inside write() can leave half a record. So appends take turns under a
  * lock of the kernel's, and the header's reserved field says where the whole records end: the next
- * to take the lock cuts off what lies beyond.
+ * to take the lock cuts off what lies beyond. While a stopped process has the lock, the others
+ * keep their records in memory.
  */
 #ifndef SV_TAP_CAPTURE_H
 #define SV_TAP_CAPTURE_H
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "explain/log.h"
 #include "packet/frame.h"
@@ -17,12 +19,15 @@
 struct sv_capture {
 	int fd;	     /* -1 while nothing is captured. */
 	uint64_t id; /* The same for all who capture to this file; 0 while nothing is captured. */
+	pid_t owner;
 	const char *path;
 	const struct sv_log *log;
 	bool regular;
 	bool blocked; /* The lock's holder has stalled, so we no longer wait for it. */
 	uint8_t *records;
-	size_t used;
+	size_t used; /* Between calls, only what was kept while blocked. */
+	size_t room;
+	uint64_t left_out;
 	/* By slot, the last sender that was found: its packets may arrive after it has ended. */
 	uint64_t senders[UINT8_MAX + 1];
 };
@@ -34,7 +39,8 @@ struct sv_capture {
  */
 int sv_capture_open(struct sv_capture *capture, const char *path, const struct sv_log *log,
 		    bool afresh);
-/* Writes nothing, so a forked child may close its copy. */
+/* Writes what was kept, if it can at once. A forked child may close its copy, and writes nothing.
+ */
 void sv_capture_close(struct sv_capture *capture);
 
 /* Declares to the file's other processes that this one captures all that it sends from here. */

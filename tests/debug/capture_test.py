@@ -2,16 +2,18 @@
 """--pcap, judged by tshark."""
 
 import collections
+import contextlib
 import os
 import shlex
 import signal
 import struct
 import subprocess
+import sys
 import time
 import unittest
 
 from debug_case import ENDLESS, PATIENCE, PINGPONG, DebugCase, softverbs
-from rig.processes import on_device, run_pair
+from rig.processes import Process, on_device, run_pair
 
 Frame = collections.namedtuple("Frame", "opcode qp psn source info complaint")
 FIELDS = ["infiniband.bth.opcode", "infiniband.bth.destqp", "infiniband.bth.psn", "ip.src",
@@ -20,6 +22,21 @@ SEND_FIRST, SEND_MIDDLE, SEND_LAST, ACK = "0", "1", "2", "17"
 TEN_EXCHANGES = [*PINGPONG, "-e", "-n", "10", "-s", "4096", "-m", "1024"]
 BOTH_LINKS = [[], ["--no-shm"]]
 FILE_HEADER, RECORD_HEADER = 24, 16
+
+# Takes a writer's turn at the file, as src/tap/capture.c does, and keeps it until it is killed.
+HOLDER = """import fcntl, os, signal, sys
+fcntl.lockf(os.open(sys.argv[1], os.O_RDWR), fcntl.LOCK_EX, os.getpid(), 3 << 61)
+print("holding", flush=True)
+signal.pause()"""
+
+
+def count_longer_than(path, size):
+    data, offset, count = path.read_bytes(), FILE_HEADER, 0
+    while offset < len(data):
+        captured, = struct.unpack_from("=I", data, offset + 8)
+        count += captured > size
+        offset += RECORD_HEADER + captured
+    return count
 
 
 def is_whole(path):
@@ -114,6 +131,44 @@ class Capture(DebugCase):
             deadline = time.monotonic() + PATIENCE
             while not is_whole(self.file):
                 self.assertLess(time.monotonic(), deadline)
+
+    def test_64_writers_lose_nothing(self):
+        commands = [[*PINGPONG, "-e", "-n", "100", "-s", "1024", "-p", 20000 + pair]
+                    for pair in range(32)]
+        servers = [self.start(command, *self.pcap) for command in commands]
+        for server in servers:
+            server.wait_until(server.is_listening, "the server to listen", PATIENCE)
+        clients = [self.start([*command, "127.0.0.1"], *self.pcap) for command in commands]
+        for process in servers + clients:
+            self.assertNotIn("softverbs:", process.finish(PATIENCE))
+        self.assertEqual(count_longer_than(self.file, 1024), 64 * 100)
+
+    @contextlib.contextmanager
+    def turn_held(self):
+        with Process([sys.executable, "-c", HOLDER, str(self.file)]) as holder:
+            holder.wait_until(lambda: "holding" in holder.output(), "the turn", PATIENCE)
+            yield holder
+
+    def test_a_slow_writer_is_waited_for(self):
+        server = self.start_server(TEN_EXCHANGES, *self.pcap)
+        with self.turn_held():
+            client = self.start([*TEN_EXCHANGES, "127.0.0.1"])
+            time.sleep(2.5)
+            self.assertIsNone(server.status())
+        client.finish(PATIENCE)
+        self.assertNotIn("softverbs:", server.finish(PATIENCE))
+        self.assert_ten_exchanges_once(exactly=True)
+
+    def test_packets_are_kept_while_a_writer_is_stopped(self):
+        rping = ["rping", "-a", "127.0.0.1", "-C", "2", "-S", "1000"]
+        server = self.start_server([*rping, "-s", "-P"], *self.pcap)
+        with self.turn_held() as holder:
+            os.kill(holder.pid, signal.SIGSTOP)
+            self.start([*rping, "-c"]).finish(PATIENCE)
+            self.assertIn("a stopped process holds the capture", server.output())
+            self.assertEqual(self.file.stat().st_size, FILE_HEADER)
+        self.start([*rping, "-c"]).finish(PATIENCE)
+        self.assertEqual([frame.info for frame in self.frames()].count("CM: ReadyToUse"), 2)
 
     def test_half_a_record_is_cut_off(self):
         command = [*PINGPONG, "-e", "-n", "10", "-s", "4096", "-m", "1024"]

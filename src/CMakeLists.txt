@@ -13,7 +13,7 @@ sv_room_sources(internal_sources
   base explain config packet host device tap link cm transport engine check ucma verbs)
 sv_room_sources(front_sources abi shim)
 sv_room_sources(hook_sources shim)
-sv_room_sources(cli_sources cli)
+sv_room_sources(cli_sources cli runner)
 
 file(READ check/suppressions.txt suppression_bytes HEX)
 string(REGEX REPLACE "(..)" "0x\\1," suppression_bytes ${suppression_bytes})

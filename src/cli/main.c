@@ -16,6 +16,9 @@ static const struct command {
 } commands[] = {
 	{ "run", "[OPTION...] [--] COMMAND [ARG...]",
 	  "run COMMAND, which sees the device, as do its children", sv_command_run },
+	{ "test", "[OPTION...] [--] COMMAND [ARG...]",
+	  "find what would fail on a NIC, and say why; `test --help` has its own options",
+	  sv_command_test },
 	{ "status", "[--json] [--watch]",
 	  "show each process's queue pairs, counters and last errors", sv_command_status },
 	{ "inject", "PID RULE", "add a fault to a running process; `inject --help` has the rules",
@@ -44,7 +47,7 @@ static int print_help(void)
 	for (size_t i = 0; i < SV_COUNT_OF(commands); i++)
 		printf("  softverbs %s %s\n      %s\n", commands[i].name, commands[i].arguments,
 		       commands[i].summary);
-	printf("  softverbs --help | --version\n\nOptions of run and doctor:\n");
+	printf("  softverbs --help | --version\n\nOptions of run, test and doctor:\n");
 	sv_options_print_help();
 	return EXIT_SUCCESS;
 }

@@ -12,7 +12,7 @@
 
 #define USAGE "softverbs run [OPTION...] [--] COMMAND [ARG...]"
 
-static int execute(char **command)
+int sv_execute(char **command)
 {
 	execvp(command[0], command);
 	if (errno != ENOENT)
@@ -41,5 +41,5 @@ int sv_command_run(int argc, char **argv)
 	const struct sv_log log = { .level = config.log_level, .file = config.log_file };
 
 	sv_warn_unless_preloadable(argv[operand], &log);
-	return execute(argv + operand);
+	return sv_execute(argv + operand);
 }

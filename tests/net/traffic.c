@@ -127,9 +127,15 @@ static unsigned int finish_round(struct flow *flow)
 
 static void part_for_a_second(void)
 {
-	/* It ends in the background, so that our next requests run into it. */
-	shell("ip route add blackhole 10.88.0.2/32; "
-	      "(sleep 1; ip route del blackhole 10.88.0.2/32) &");
+	/*
+	 * It ends in the background, a second after our next request has run into it. A blackhole
+	 * route would not do: Linux passes over one for a socket that is bound to an interface.
+	 */
+	shell("nft 'add table inet cut;"
+	      " add chain inet cut output { type filter hook output priority 0; };"
+	      " add rule inet cut output udp dport 4791 counter drop';"
+	      "(while nft list table inet cut | grep -q 'packets 0 '; do sleep 0.01; done;"
+	      " sleep 1; nft delete table inet cut) &");
 }
 
 static void request(struct flow *flow, const struct plan *plan)
@@ -219,7 +225,7 @@ static void the_loss_of_whole_trains_is_survived(int rank)
 static void retries_cover_a_partition_of_one_second(int rank)
 {
 	join_hosts(9000);
-	run((struct plan){ GIB, .link_mtu = 9000, .partition = true });
+	run((struct plan){ 128 * MIB, .link_mtu = 9000, .partition = true });
 	if (rank == REQUESTER)
 		assert_true(counter("xmit_discards") > 0);
 }

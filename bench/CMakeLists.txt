@@ -9,6 +9,9 @@ target_link_libraries(floors PRIVATE bench_measure sv_internal)
 add_executable(scale scale.c connection.c allocations.c)
 target_link_libraries(scale PRIVATE bench_measure sv::ibverbs)
 
+add_executable(rate rate.c connection.c)
+target_link_libraries(rate PRIVATE bench_measure sv::ibverbs Threads::Threads)
+
 add_executable(cm_rate cm_rate.c)
 target_link_libraries(cm_rate PRIVATE bench_measure sv::rdmacm sv::ibverbs)
 

@@ -68,6 +68,11 @@ NETWORK = Group("network", "A veth pair with MTU 9000, beside UCX over TCP", [
 SCALE = Group("scale", "Scale, on one host", [
     Row("many_qps", "ib_send_bw, 8 B, 1,000 QPs", "M/s",
         perftest_rate(one_host, "ib_send_bw --qp=1000", 8, 4000), "1 QP", SEND_RATE, at_least=0.7),
+    Row("threads", "SENDs from 2 threads", "M/s", program("rate threads 2", "millions_per_second"),
+        "2 processes", program("rate processes 2", "millions_per_second"), at_least=0.9),
+    Row("armed_cq", "latency beside an idle armed CQ", "us",
+        program("rate pingpong 2", "median_us"),
+        "none", program("rate pingpong 0", "median_us"), at_most=1.15),
     Row("idle_peers", "latency, 60 idle peers", "us", program("scale latency 60", "median_us"),
         "none", program("scale latency 0", "median_us"), at_most=1.5),
     Row("qp_setup", "connect 10,000 QPs", "ms", program("scale connect 10000", "milliseconds"),

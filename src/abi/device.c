@@ -34,10 +34,11 @@ SV_COLD int sv_refuse_null(const char *verb)
 
 static int make_list(struct sv_device *device, struct ibv_device ***list)
 {
-	*list = calloc(2, sizeof(struct ibv_device *));
+	*list = calloc(device->config.device_count + 1, sizeof(struct ibv_device *));
 	if (!*list)
 		return sv_refuse_errno(&device->log, ENOMEM, "allocate the list");
-	**list = sv_instance_device();
+	for (unsigned int i = 0; i < device->config.device_count; i++)
+		(*list)[i] = sv_instance_device(i);
 	return 0;
 }
 
@@ -49,7 +50,7 @@ SV_EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
 	if (engine)
 		SV_CALL_ON(engine, __func__, make_list(engine->device, &list));
 	if (num_devices)
-		*num_devices = list ? 1 : 0;
+		*num_devices = list ? (int)engine->process->device_count : 0;
 	return list;
 }
 
@@ -72,11 +73,10 @@ SV_EXPORT int ibv_get_device_index(struct ibv_device *device)
 
 SV_EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
 {
-	struct sv_engine *engine = device ? sv_instance() : NULL;
+	struct sv_engine *engine = device ? sv_instance_engine(device) : NULL;
 
-	if (!engine)
+	if (!engine || !sv_engine_enter(engine))
 		return 0;
-	sv_engine_lock(engine);
 
 	__be64 guid = sv_port_node_guid(&engine->device->port, &engine->device->config);
 
@@ -124,9 +124,8 @@ SV_EXPORT int sv_abi_query_port_speed(struct ibv_context *context, uint32_t port
 		       sv_query_port_speed(sv_device_of(context), port, speed));
 }
 
-static struct ibv_context *open_context(const char *verb, int cmd_fd)
+static struct ibv_context *open_context(struct sv_engine *engine, const char *verb, int cmd_fd)
 {
-	struct sv_engine *engine = sv_instance();
 	struct sv_context *context = NULL;
 
 	if (!engine || SV_CALL_ON(engine, verb, sv_context_open(engine, cmd_fd, &context)) ||
@@ -136,7 +135,7 @@ static struct ibv_context *open_context(const char *verb, int cmd_fd)
 	struct verbs_context *verbs = &context->verbs;
 
 	verbs->sz = sizeof(*verbs);
-	verbs->context.device = sv_instance_device();
+	verbs->context.device = sv_instance_device(engine->device->config.index);
 	verbs->context.abi_compat = __VERBS_ABI_IS_EXTENDED; /* NOLINT(performance-no-int-to-ptr) */
 	verbs->context.ops._compat_query_device = ibv_query_device;
 	verbs->context.ops._compat_query_port = ibv_query_port;
@@ -152,14 +151,30 @@ static struct ibv_context *open_context(const char *verb, int cmd_fd)
 SV_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	if (device)
-		return open_context(__func__, -1);
+		return open_context(sv_instance_engine(device), __func__, -1);
 	sv_refuse_null(__func__);
 	return NULL;
 }
 
+static struct sv_engine *engine_of_descriptor(int cmd_fd)
+{
+	struct sv_engine *found = sv_instance();
+
+	if (!found || !sv_engine_enter(found))
+		return found;
+
+	struct sv_engine *first = found;
+
+	for (unsigned int i = 1; i < first->process->device_count; i++)
+		if (sv_context_find_file(first->process->devices[i], cmd_fd))
+			found = sv_first_engine(first->process->devices[i]);
+	sv_engine_finish(first);
+	return found;
+}
+
 SV_EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
-	return open_context(__func__, cmd_fd < 0 ? INT32_MAX : cmd_fd);
+	return open_context(engine_of_descriptor(cmd_fd), __func__, cmd_fd < 0 ? INT32_MAX : cmd_fd);
 }
 
 SV_EXPORT int ibv_close_device(struct ibv_context *context)

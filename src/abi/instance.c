@@ -5,38 +5,52 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "abi/last_thread.h"
 #include "check/check.h"
 #include "ucma/ucma.h"
 #include "verbs/context.h"
 #include "verbs/observe.h"
 
-static struct {
+static struct view {
 	struct ibv_device ibv;
 	void *provider; /* libmlx5 and libefa read this pointer to tell their own devices. */
 	void *reserved[15];
-} device;
+} views[SV_MAX_DEVICES];
 
-static _Atomic(struct sv_engine *) instance;
+static _Atomic(struct sv_process *) instance;
 static pthread_mutex_t creation = PTHREAD_MUTEX_INITIALIZER;
 static int exit_status = -1; /* Known only with --check. */
+/* A signal handler forks from inside a verb. That child gets the device as it is, and locked. */
+static _Thread_local bool forks_from_verb __attribute__((tls_model("initial-exec")));
 
 static void before_fork(void)
 {
-	sv_engine_lock(instance);
+	forks_from_verb = sv_process_is_reentered(instance);
+	if (!forks_from_verb)
+		sv_process_lock(instance);
 }
 
 static void in_parent(void)
 {
-	sv_engine_finish(instance);
+	if (!forks_from_verb)
+		sv_process_unlock(instance);
 }
 
 static void in_child(void)
 {
+	struct sv_process *process = instance;
 	int saved = errno;
 
-	sv_engine_forked(instance);
-	sv_contexts_forked(instance);
-	sv_unlock(&instance->lock);
+	if (forks_from_verb)
+		return;
+	sv_process_forked(process);
+	sv_ucma_forked(process);
+	if (process->devices[0]->checker)
+		sv_check_forked(process->devices[0]->checker);
+	for (unsigned int i = 0; i < process->device_count; i++)
+		sv_contexts_forked(process->devices[i]);
+	sv_process_release(process);
+	sv_last_thread_forked();
 	errno = saved;
 }
 
@@ -47,17 +61,18 @@ static void note_exit_status(int status, void *argument)
 }
 
 /* The program's exit handlers and destructors have run, so there will be no more findings. */
-static void conclude_check(struct sv_engine *engine)
+static void conclude_check(struct sv_process *process)
 {
-	if (!sv_lock_until(&engine->lock, sv_now() + SV_SECOND))
+	bool found = false;
+
+	if (!sv_process_lock_until(process, sv_now() + SV_SECOND))
 		return;
-
-	bool found = sv_check_exit(engine->device);
-
-	sv_unlock(&engine->lock);
+	for (unsigned int i = 0; i < process->device_count; i++)
+		found |= sv_check_exit(process->devices[i]);
+	sv_process_release(process);
 	if (!found || exit_status != 0)
 		return;
-	sv_log(&engine->device->log, SV_LOG_WARN,
+	sv_log(&process->devices[0]->log, SV_LOG_WARN,
 	       "the exit status is %d, not 0, because of what --check found", SV_CHECK_EXIT_STATUS);
 	/* Unlike fflush(), this takes no lock that a blocked reader could hold. */
 	fcloseall();
@@ -67,42 +82,44 @@ static void conclude_check(struct sv_engine *engine)
 __attribute__((destructor)) static void at_exit(void)
 {
 	if (instance)
-		sv_engine_exit(instance);
-	if (instance && instance->device->checker)
+		sv_process_exit(instance);
+	if (instance && instance->devices[0]->checker)
 		conclude_check(instance);
 }
 
-static void describe(const struct sv_config *config)
+static void describe(struct ibv_device *view, const struct sv_config *config)
 {
-	device.ibv.node_type = IBV_NODE_CA;
-	device.ibv.transport_type = IBV_TRANSPORT_IB;
-	(void)snprintf(device.ibv.name, sizeof(device.ibv.name), "%s", config->name);
-	(void)snprintf(device.ibv.dev_name, sizeof(device.ibv.dev_name), "uverbs0");
-	(void)snprintf(device.ibv.dev_path, sizeof(device.ibv.dev_path),
-		       "/sys/class/infiniband_verbs/uverbs0");
-	(void)snprintf(device.ibv.ibdev_path, sizeof(device.ibv.ibdev_path),
-		       "/sys/class/infiniband/%s", config->name);
+	view->node_type = IBV_NODE_CA;
+	view->transport_type = IBV_TRANSPORT_IB;
+	(void)snprintf(view->name, sizeof(view->name), "%s", config->name);
+	(void)snprintf(view->dev_name, sizeof(view->dev_name), "uverbs%u", config->index);
+	(void)snprintf(view->dev_path, sizeof(view->dev_path),
+		       "/sys/class/infiniband_verbs/uverbs%u", config->index);
+	(void)snprintf(view->ibdev_path, sizeof(view->ibdev_path), "/sys/class/infiniband/%s",
+		       config->name);
 }
 
 static int create(void)
 {
 	static struct sv_config config;
 	struct sv_reason reason;
-	struct sv_engine *engine = NULL;
+	struct sv_process *process = NULL;
 
 	if (sv_config_from_environment(&config, &reason))
-		engine = sv_engine_create(&config, &reason);
-	if (!engine) {
+		process = sv_process_create(&config, &reason);
+	if (!process) {
 		struct sv_log log = { .level = config.log_level, .file = config.log_file };
 
 		return sv_explain(&log, SV_LOG_WARN, reason.cause, "there is no device: %s",
 				  reason.text);
 	}
-	engine->attach_client = sv_ucma_attach;
-	if (sv_observe_init(engine) || (config.check && on_exit(note_exit_status, NULL)))
+	process->attach_client = sv_ucma_attach;
+	if (sv_observe_init(process) || (config.check && on_exit(note_exit_status, NULL)))
 		return ENOMEM;
-	describe(&config);
-	instance = engine;
+	for (unsigned int i = 0; i < process->device_count; i++)
+		describe(&views[i].ibv, &process->devices[i]->config);
+	instance = process;
+	sv_last_thread_watch(process);
 	return pthread_atfork(before_fork, in_parent, in_child);
 }
 
@@ -112,7 +129,7 @@ struct sv_engine *sv_instance(void)
 	int cancel_state;
 
 	if (instance)
-		return instance;
+		return instance->engines[0];
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&creation);
 
@@ -121,10 +138,20 @@ struct sv_engine *sv_instance(void)
 	pthread_mutex_unlock(&creation);
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = error ? error : saved;
-	return instance;
+	return instance ? instance->engines[0] : NULL;
 }
 
-struct ibv_device *sv_instance_device(void)
+struct ibv_device *sv_instance_device(unsigned int index)
 {
-	return sv_instance() ? &device.ibv : NULL;
+	return &views[index].ibv;
+}
+
+struct sv_engine *sv_instance_engine(const struct ibv_device *device)
+{
+	struct sv_engine *first = sv_instance();
+
+	for (unsigned int i = 1; first && i < instance->device_count; i++)
+		if (device == &views[i].ibv)
+			return sv_first_engine(instance->devices[i]);
+	return first;
 }

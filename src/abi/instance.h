@@ -1,12 +1,17 @@
-/* The process's one device. */
+/* The process's devices. */
 #ifndef SV_ABI_INSTANCE_H
 #define SV_ABI_INSTANCE_H
 
 #include "engine/engine.h"
 
-/* Made on first use. NULL, with errno and an explanation, if the settings are wrong. */
+/*
+ * The first device's first engine, for a call that names no device. All are made on first use.
+ * NULL, with errno and an explanation, if the settings are wrong.
+ */
 struct sv_engine *sv_instance(void);
-/* The same device as programs see it. The pointer never changes. */
-struct ibv_device *sv_instance_device(void);
+/* A device as programs see it, once there is an instance. The pointer never changes. */
+struct ibv_device *sv_instance_device(unsigned int index);
+/* The first engine of such a device. A pointer that is none stands for the first device. */
+struct sv_engine *sv_instance_engine(const struct ibv_device *device);
 
 #endif

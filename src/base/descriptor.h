@@ -53,12 +53,17 @@ static inline bool sv_fd_blocks(int fd)
 void __sanitizer_syscall_pre_impl_close(long fd) /* NOLINT */
 	__attribute__((weak, visibility("default")));
 
+/* Defined in the preloaded library, whose hooks keep the program from closing our descriptors. */
+void sv_fd_protect(int fd, bool wanted) __attribute__((weak));
+
 /* Closes *fd if it is open, marks it closed and keeps errno. */
 static inline void sv_fd_close(int *fd)
 {
 	int saved = errno;
 
 	if (*fd >= 0) {
+		if (sv_fd_protect)
+			sv_fd_protect(*fd, false);
 		if (__sanitizer_syscall_pre_impl_close)
 			__sanitizer_syscall_pre_impl_close(*fd);
 		syscall(SYS_close, *fd);
@@ -73,13 +78,15 @@ static inline void sv_fd_close(int *fd)
  */
 static inline int sv_fd_own(int fd)
 {
-	if (fd < 0 || fd > STDERR_FILENO)
-		return fd;
+	if (fd >= 0 && fd <= STDERR_FILENO) {
+		int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
-	int moved = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-
-	sv_fd_close(&fd);
-	return moved;
+		sv_fd_close(&fd);
+		fd = moved;
+	}
+	if (fd >= 0 && sv_fd_protect)
+		sv_fd_protect(fd, true);
+	return fd;
 }
 
 #endif

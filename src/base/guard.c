@@ -12,7 +12,7 @@
 
 /* Signal dispositions belong to the process, so this state cannot live in a device. */
 static _Thread_local sigjmp_buf *volatile landing __attribute__((tls_model("initial-exec")));
-static _Thread_local bool hidden __attribute__((tls_model("initial-exec")));
+static _Thread_local unsigned int hidden __attribute__((tls_model("initial-exec")));
 static pthread_once_t installed = PTHREAD_ONCE_INIT;
 
 /* Opens a guarded stretch of the calling function, which returns false from here on a fault. */
@@ -47,8 +47,10 @@ void sv_guard_hide_accesses(bool hide)
 {
 	if (!MAY_HIDE || !AnnotateIgnoreWritesBegin)
 		return;
-	hidden = hide;
-	(hide ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
+	/* A verb holds several locks. */
+	hidden = hide ? hidden + 1 : hidden - 1;
+	if (hidden == hide)
+		(hide ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
 }
 
 static void on_fault(int number, siginfo_t *info, void *context)
@@ -64,7 +66,7 @@ static void on_fault(int number, siginfo_t *info, void *context)
 	pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
 	/* That wrapper also suspends the hiding until the handler returns, which it never does. */
 	if (hidden && sv_fault_signals_are_wrapped(number))
-		sv_guard_hide_accesses(true);
+		AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
 	siglongjmp(*target, 1);
 }
 

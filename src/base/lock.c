@@ -33,7 +33,7 @@ SV_COLD void sv_lock_announce_release(struct sv_lock *lock)
 static bool spin(struct sv_lock *lock)
 {
 	for (int i = 0; i < SPINS; i++) {
-		if (!atomic_load_explicit(&lock->held, memory_order_relaxed) && sv_lock_try(lock))
+		if (!sv_lock_is_held(lock) && sv_lock_try(lock))
 			return true;
 		sv_cpu_relax();
 	}
@@ -46,7 +46,8 @@ static void nap(struct sv_lock *lock)
 	int saved = errno;
 
 	atomic_store(&lock->sleepers, 1);
-	syscall(SYS_futex, &lock->held, FUTEX_WAIT_PRIVATE, 1, &length, NULL, 0);
+	if (sv_lock_is_held(lock))
+		syscall(SYS_futex, &lock->sleepers, FUTEX_WAIT_PRIVATE, 1, &length, NULL, 0);
 	errno = saved;
 }
 
@@ -71,6 +72,6 @@ SV_COLD void sv_lock_wake(struct sv_lock *lock)
 	int saved = errno;
 
 	atomic_store(&lock->sleepers, 0);
-	syscall(SYS_futex, &lock->held, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+	syscall(SYS_futex, &lock->sleepers, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 	errno = saved;
 }

@@ -7,6 +7,7 @@
 #ifndef SV_BASE_LOCK_H
 #define SV_BASE_LOCK_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,9 +16,9 @@
 
 /* All zeroes is an open lock. */
 struct sv_lock {
-	_Atomic uint32_t held;
+	_Atomic uintptr_t owner; /* A thread, or 0. */
 	_Atomic uint32_t waiters;
-	_Atomic uint32_t sleepers;
+	_Atomic uint32_t sleepers; /* The futex. */
 	/* What its holder does is a NIC's work, which a program's ThreadSanitizer would not see. */
 	bool hides_accesses;
 };
@@ -31,9 +32,22 @@ void sv_lock_announce_release(struct sv_lock *lock);
 bool sv_lock_until(struct sv_lock *lock, uint64_t deadline);
 void sv_lock_wake(struct sv_lock *lock);
 
+/* A forked child's thread keeps the value of the thread that forked. */
+static inline uintptr_t sv_this_thread(void)
+{
+#if defined(__clang__) || __GNUC__ >= 11
+	return (uintptr_t)__builtin_thread_pointer();
+#else
+	return (uintptr_t)pthread_self();
+#endif
+}
+
 static inline bool sv_lock_try(struct sv_lock *lock)
 {
-	if (atomic_exchange_explicit(&lock->held, 1, memory_order_acquire))
+	uintptr_t nobody = 0;
+
+	if (!atomic_compare_exchange_strong_explicit(&lock->owner, &nobody, sv_this_thread(),
+						     memory_order_acquire, memory_order_relaxed))
 		return false;
 	if (sv_unlikely(__tsan_acquire))
 		sv_lock_announce_taken(lock);
@@ -50,19 +64,31 @@ static inline void sv_unlock(struct sv_lock *lock)
 {
 	if (sv_unlikely(__tsan_acquire))
 		sv_lock_announce_release(lock);
-	atomic_store_explicit(&lock->held, 0, memory_order_release);
+	atomic_store_explicit(&lock->owner, 0, memory_order_release);
 	if (sv_unlikely(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
 		sv_lock_wake(lock);
 }
 
 static inline bool sv_lock_is_held(const struct sv_lock *lock)
 {
-	return atomic_load_explicit(&lock->held, memory_order_relaxed);
+	return atomic_load_explicit(&lock->owner, memory_order_relaxed);
+}
+
+/* For a caller that has not taken it: a signal handler has interrupted the code that did. */
+static inline bool sv_lock_is_ours(const struct sv_lock *lock)
+{
+	return atomic_load_explicit(&lock->owner, memory_order_relaxed) == sv_this_thread();
 }
 
 static inline bool sv_lock_is_wanted(const struct sv_lock *lock)
 {
 	return atomic_load_explicit(&lock->waiters, memory_order_relaxed);
+}
+
+/* In a forked child, which has none of the threads that waited. */
+static inline void sv_lock_forked(struct sv_lock *lock)
+{
+	atomic_store(&lock->waiters, 0);
 }
 
 #endif

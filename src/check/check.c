@@ -19,13 +19,17 @@ static bool watch_creation(struct sv_object *object)
 	return true;
 }
 
-int sv_check_start(struct sv_device *device)
+int sv_check_start(struct sv_device *const *devices, unsigned int count)
 {
-	device->checker = calloc(1, sizeof(*device->checker));
-	if (!device->checker)
+	struct sv_checker *checker = calloc(1, sizeof(*checker));
+
+	if (!checker)
 		return ENOMEM;
-	sv_reporter_init(&device->checker->reporter);
-	device->watch_creation = watch_creation;
+	sv_reporter_init(&checker->reporter);
+	for (unsigned int i = 0; i < count; i++) {
+		devices[i]->checker = checker;
+		devices[i]->watch_creation = watch_creation;
+	}
 	return 0;
 }
 

@@ -18,8 +18,8 @@ struct sv_checker {
 	bool forked; /* A child may lack memory that its parent registered. */
 };
 
-/* Sets device->checker. It loads a library, so no lock may be held. Returns 0 or ENOMEM. */
-int sv_check_start(struct sv_device *device);
+/* Gives them one checker. It loads a library, so no lock may be held. Returns 0 or ENOMEM. */
+int sv_check_start(struct sv_device *const *devices, unsigned int count);
 void sv_check_forked(struct sv_checker *checker);
 
 /* After a QP is created, and after a CQ is resized. */

@@ -137,8 +137,9 @@ void sv_check_polled(struct sv_shard *shard, const struct ibv_wc *wc)
  * A message from the peer can tell the program that its own have arrived, and can land in their
  * buffers. Protocols rely on that, so later changes are no finding.
  */
-void sv_check_arrival(struct sv_shard *shard, const struct sv_packet *packet)
+void sv_check_arrival(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
+	const struct sv_packet *packet = &incoming->packet;
 	struct sv_qp *qp = sv_qp_find(shard, packet->dest_qp);
 
 	if (!qp || !qp->send_watch || sv_packet_operation(packet) == SV_OPERATION_ACK ||

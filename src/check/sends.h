@@ -9,7 +9,7 @@ void sv_check_posted(struct sv_qp *qp);
 /* After the program has taken a completion. */
 void sv_check_polled(struct sv_shard *shard, const struct ibv_wc *wc);
 /* Before a packet is delivered. */
-void sv_check_arrival(struct sv_shard *shard, const struct sv_packet *packet);
+void sv_check_arrival(struct sv_shard *shard, const struct sv_incoming *incoming);
 /* When a QP is reset or destroyed. */
 void sv_check_forget(struct sv_qp *qp);
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "cli/command.h"
+#include "cli/owner.h"
 
 bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_question *question)
 {
@@ -13,6 +14,8 @@ bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_ques
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
+	if (!sv_owner_declare())
+		return false;
 	return sv_survey_ask(survey, only, question) ||
 	       sv_fail(false, "cannot list the processes in " SV_SURVEY_LIST ": %m");
 }

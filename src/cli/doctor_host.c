@@ -40,12 +40,12 @@ static bool check_shared_memory(void)
 static bool check_registry(const struct sv_config *config)
 {
 	struct sv_registry registry;
-	uint8_t slot;
+	uint16_t slot;
 
 	sv_registry_init(&registry, config);
 
 	int fd = sv_registry_take_slot(&registry,
-				       config->network ? SV_UDP_SLOT_LIMIT : SV_SLOT_LIMIT,
+				       config->network,
 				       (uint32_t)getpid(), &slot);
 
 	if (fd >= 0) {

@@ -11,6 +11,7 @@
 
 #include "base/hash.h"
 #include "cli/command.h"
+#include "cli/owner.h"
 #include "host/runtime_dir.h"
 
 #define LIBRARY_DIR "lib/softverbs"
@@ -160,5 +161,5 @@ bool sv_environment_preload(void)
 	for (size_t i = 0; i < SV_COUNT_OF(libraries); i++)
 		if (!add_library(directory, libraries[i]))
 			return false;
-	return reassure_asan() && avoid_ucx_strong_fence();
+	return sv_owner_declare() && reassure_asan() && avoid_ucx_strong_fence();
 }

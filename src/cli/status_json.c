@@ -9,6 +9,7 @@
 
 union record {
 	struct sv_process_record process;
+	struct sv_device_record device;
 	struct sv_qp_record qp;
 	struct sv_cq_record cq;
 	struct sv_srq_record srq;
@@ -41,18 +42,22 @@ static json_t *address_of(const union ibv_gid *gid)
 
 static void describe_process(json_t *process, const struct sv_process_record *record)
 {
-	json_t *counters = json_object();
-
 	if (json_is_null(json_object_get(process, "pid")))
 		set_number(process, "pid_in_its_namespace", record->pid);
 	json_object_set_new(process, "name", TEXT_OF(record->name));
-	json_object_set_new(process, "device", TEXT_OF(record->device));
-	json_object_set_new(process, "address", address_of(&record->gid));
-	json_object_set_new(process, "port", json_string(record->port_active ? "ACTIVE" : "DOWN"));
 	json_object_set_new(process, "time", json_real((double)record->time / SV_SECOND));
+}
+
+static json_t *describe_device(const union record *record)
+{
+	const struct sv_device_record *device = &record->device;
+	json_t *counters = json_object();
+
 	for (enum sv_counter counter = 0; counter < SV_COUNTER_COUNT; counter++)
-		set_number(counters, sv_counter_name(counter), record->counters[counter]);
-	json_object_set_new(process, "counters", counters);
+		set_number(counters, sv_counter_name(counter), device->counters[counter]);
+	return json_pack("{s:o, s:o, s:s, s:o}", "device", TEXT_OF(device->name), "address",
+			 address_of(&device->gid), "port", device->port_active ? "ACTIVE" : "DOWN",
+			 "counters", counters);
 }
 
 static json_t *describe_qp(const union record *record)
@@ -165,7 +170,19 @@ static const struct {
 	[SV_RECORD_LISTENER] = { "listeners", describe_listener },
 	[SV_RECORD_CONNECTION] = { "connections", describe_connection },
 	[SV_RECORD_FAULT] = { "faults", describe_fault },
+	[SV_RECORD_DEVICE] = { "devices", describe_device },
 };
+
+static void add_record(json_t *process, enum sv_record_type type, const union record *record)
+{
+	const json_t *devices = json_object_get(process, "devices");
+	json_t *device = json_array_get(devices, json_array_size(devices) - 1);
+	json_t *object = lists[type].describe(record);
+
+	if (type <= SV_RECORD_REGION)
+		json_object_set(object, "device", json_object_get(device, "device"));
+	json_array_append_new(json_object_get(process, lists[type].key), object);
+}
 
 static json_t *describe(const struct sv_surveyed *surveyed)
 {
@@ -190,9 +207,10 @@ static json_t *describe(const struct sv_surveyed *surveyed)
 		if (type == SV_RECORD_PROCESS)
 			describe_process(process, &record.process);
 		else if (type < SV_RECORD_END)
-			json_array_append_new(json_object_get(process, lists[type].key),
-					      lists[type].describe(&record));
+			add_record(process, type, &record);
 	}
+	/* The process itself has the first device's keys. */
+	json_object_update(process, json_array_get(json_object_get(process, "devices"), 0));
 	return process;
 }
 

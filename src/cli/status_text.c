@@ -156,14 +156,24 @@ static void print_fault(FILE *out, const json_t *fault)
 	(void)fprintf(out, ": struck %lld\n", number(fault, "strikes"));
 }
 
-static void print_list(FILE *out, const json_t *process, const char *key, size_t most,
-		       void (*print)(FILE *out, const json_t *element))
+/* With a `device`, only what is on that. */
+static void print_list(FILE *out, const json_t *process, const json_t *device, const char *key,
+		       size_t most, void (*print)(FILE *out, const json_t *element))
 {
-	const json_t *list = json_object_get(process, key);
-	size_t count = json_array_size(list);
+	size_t count = 0;
+	size_t index;
+	json_t *element;
 
-	for (size_t i = 0; i < SV_MIN(count, most); i++)
-		print(out, json_array_get(list, i));
+	json_array_foreach(json_object_get(process, key), index, element)
+	{
+		if (device && strcmp(text(element, "device"), text(device, "device")) != 0)
+			continue;
+		if (!count && print == print_qp)
+			(void)fprintf(out, QP_COLUMNS, "QP", "TYPE", "STATE", "PEER", "SEND QUEUE",
+				      "RECV QUEUE", "SENDING", "RECEIVING", "RETRY/RNR");
+		if (count++ < most)
+			print(out, element);
+	}
 	if (count > most)
 		(void)fprintf(out, "  and %zu more %s, which --json lists\n", count - most, key);
 }
@@ -185,6 +195,17 @@ static void print_counters(FILE *out, const json_t *process)
 		(void)fprintf(out, "\n");
 }
 
+static void print_device(FILE *out, const json_t *process, const json_t *device)
+{
+	sv_text_print(out, text(device, "device"));
+	(void)fprintf(out, " at %s, port %s\n", text(device, "address"), text(device, "port"));
+	print_list(out, process, device, "qps", SIZE_MAX, print_qp);
+	print_list(out, process, device, "cqs", MOST_LINES, print_cq);
+	print_list(out, process, device, "srqs", MOST_LINES, print_srq);
+	print_list(out, process, device, "regions", MOST_LINES, print_region);
+	print_counters(out, device);
+}
+
 static void print_process(FILE *out, const json_t *process)
 {
 	if (number(process, "pid"))
@@ -197,20 +218,16 @@ static void print_process(FILE *out, const json_t *process)
 		(void)fprintf(out, "): %s\n", text(process, "state"));
 		return;
 	}
-	(void)fprintf(out, "): ");
-	sv_text_print(out, text(process, "device"));
-	(void)fprintf(out, " at %s, port %s\n", text(process, "address"), text(process, "port"));
-	if (json_array_size(json_object_get(process, "qps")))
-		(void)fprintf(out, QP_COLUMNS, "QP", "TYPE", "STATE", "PEER", "SEND QUEUE",
-			      "RECV QUEUE", "SENDING", "RECEIVING", "RETRY/RNR");
-	print_list(out, process, "qps", SIZE_MAX, print_qp);
-	print_list(out, process, "cqs", MOST_LINES, print_cq);
-	print_list(out, process, "srqs", MOST_LINES, print_srq);
-	print_list(out, process, "regions", MOST_LINES, print_region);
-	print_list(out, process, "listeners", SIZE_MAX, print_listener);
-	print_list(out, process, "connections", MOST_LINES, print_connection);
-	print_list(out, process, "faults", SIZE_MAX, print_fault);
-	print_counters(out, process);
+
+	const json_t *devices = json_object_get(process, "devices");
+
+	for (size_t i = 0; i < json_array_size(devices); i++) {
+		(void)fprintf(out, "%s", i ? " and " : "): ");
+		print_device(out, process, json_array_get(devices, i));
+	}
+	print_list(out, process, NULL, "listeners", SIZE_MAX, print_listener);
+	print_list(out, process, NULL, "connections", MOST_LINES, print_connection);
+	print_list(out, process, NULL, "faults", SIZE_MAX, print_fault);
 }
 
 void sv_status_print(FILE *out, const json_t *document)

@@ -162,7 +162,7 @@ void sv_cm_release(struct sv_connection *connection)
 	sv_connection_enter(connection, sv_connection_send_farewell(connection));
 }
 
-void sv_cm_peer_died(struct sv_cm *cm, uint8_t slot, uint64_t delay)
+void sv_cm_peer_died(struct sv_cm *cm, uint16_t slot, uint64_t delay)
 {
 	sv_table_for_each(connection, &cm->connections, struct sv_connection)
 		if (connection->path.slot == slot && !connection->death.running)

@@ -11,7 +11,7 @@
 #include "packet/mad.h"
 #include "packet/route.h"
 
-#define SV_CM_SLOT_SHIFT 24
+#define SV_CM_SLOT_SHIFT 20
 #define SV_CM_BUCKETS 1024
 
 /* In the order of a connection's life. A SIDR exchange uses the states of a REQ. */
@@ -56,7 +56,7 @@ struct sv_cm_event {
 /* The way to a peer. */
 struct sv_cm_path {
 	struct sv_route route;
-	uint8_t slot;  /* The peer's, if it is known to be a process of this host; else 0. */
+	uint16_t slot;  /* The peer's, if it is known to be a process of this host; else 0. */
 	bool lossless; /* Datagrams arrive once and in order, unless the peer is gone. */
 };
 
@@ -119,7 +119,7 @@ struct sv_cm {
 	struct sv_timers *timers;
 	uint64_t *counters; /* By enum sv_counter. */
 	uint64_t guid;
-	uint32_t last_id; /* The slot in the top byte; the rest starts at random. */
+	uint32_t last_id; /* The slot in the top bits; the rest starts at random. */
 	uint32_t epoch;	  /* The top half of transaction ids: tells a slot's holders apart. */
 
 	struct sv_table connections; /* By local id. */
@@ -127,9 +127,9 @@ struct sv_cm {
 	struct sv_list qp_buckets[SV_CM_BUCKETS];
 };
 
-static inline uint8_t sv_cm_slot_of(uint32_t id)
+static inline uint16_t sv_cm_slot_of(uint32_t id)
 {
-	return (uint8_t)(id >> SV_CM_SLOT_SHIFT);
+	return (uint16_t)(id >> SV_CM_SLOT_SHIFT);
 }
 
 const char *sv_cm_state_name(enum sv_cm_state state);
@@ -165,7 +165,7 @@ void sv_cm_receive(struct sv_cm *cm, const struct sv_cm_path *path, const struct
 bool sv_cm_knows(struct sv_cm *cm, const struct sv_cm_path *path, const struct sv_mad *mad);
 
 /* Ends the connections to a process as its kernel would have, after `delay` nanoseconds. */
-void sv_cm_peer_died(struct sv_cm *cm, uint8_t slot, uint64_t delay);
+void sv_cm_peer_died(struct sv_cm *cm, uint16_t slot, uint64_t delay);
 /* Ends every connection at once, telling both the peer and the owner. */
 void sv_cm_shut_down(struct sv_cm *cm);
 

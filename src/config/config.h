@@ -10,6 +10,7 @@
 
 #include "config/allowance.h"
 #include "config/quirk.h"
+#include "config/users.h"
 #include "explain/log.h"
 
 /* Ceilings that size arrays. No setting raises a limit above its default. */
@@ -57,6 +58,8 @@ struct sv_config {
 	bool has_addr;
 	bool no_shm;
 	union ibv_gid addr; /* IPv4 as a mapped address. */
+
+	struct sv_users users;
 
 	bool check;
 	struct sv_allowances allowances;

@@ -4,7 +4,7 @@
 #include "config/config.h"
 
 enum {
-	MAX_QP = 16384,
+	MAX_QP = 131072,
 	MAX_OBJECTS = 1 << 20,
 	MAX_GROUPS = 8192,
 	MAX_GROUP_MEMBERS = 240,
@@ -105,6 +105,7 @@ void sv_config_defaults(struct sv_config *config)
 	config->device_count = 1;
 	strcpy(config->board_id, "softverbs");
 	config->log_level = SV_LOG_WARN;
+	sv_users_init(&config->users);
 	config->device = device;
 	config->port = port;
 	config->max_inline_data = SV_MAX_INLINE;

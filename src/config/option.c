@@ -52,6 +52,11 @@ static bool apply_no_shm(struct sv_config *config, const char *value, struct sv_
 	return read_switch(&config->no_shm, value, reason);
 }
 
+static bool apply_share_with(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_users_add_guests(&config->users, value, reason);
+}
+
 static bool apply_like(struct sv_config *config, const char *value, struct sv_reason *reason)
 {
 	return sv_devinfo_apply_file(config, value, NULL, reason);
@@ -137,6 +142,8 @@ const struct sv_option sv_options[SV_OPTION_COUNT] = {
 		"one device, as name=NAME,netdev=IF,addr=IP; repeatable", sv_devices_apply_list },
 	[SV_OPTION_DEVICES] = { "devices", "SOFTVERBS_DEVICES", SV_FORM_VALUE, "N",
 		"have N devices, soft0 and on, up to 16", sv_devices_apply_count },
+	[SV_OPTION_SHARE_WITH] = { "share-with", "SOFTVERBS_SHARE_WITH", SV_FORM_LIST, "USER",
+		"let in that user's processes, if they ask too; repeatable", apply_share_with },
 	[SV_OPTION_SEED] = { "seed", "SOFTVERBS_SEED", SV_FORM_VALUE, "N",
 		"repeat the random choices of --strict and --fault", apply_seed },
 	[SV_OPTION_STRICT] = { "strict", "SOFTVERBS_STRICT", SV_FORM_OPTIONAL, "QUIRK,...",

@@ -8,9 +8,10 @@ enum {
 bool sv_device_owns_gid(const struct sv_device *device, const union ibv_gid *gid)
 {
 	/* With the network on, another loopback address may be another `--addr` host. */
-	if (!device->config.network && sv_gid_is_ipv4(gid) && gid->raw[12] == LOOPBACK_NETWORK)
-		return true;
-	return sv_port_find_gid(&device->port, gid) >= 0;
+	if (device->config.network)
+		return sv_port_find_gid(&device->port, gid) >= 0;
+	return (sv_gid_is_ipv4(gid) && gid->raw[12] == LOOPBACK_NETWORK) ||
+	       sv_port_find_gid(device->host_port, gid) >= 0 || sv_port_device_of_gid(gid);
 }
 
 static bool resolve_global(struct sv_route *route, const struct sv_device *device,
@@ -53,5 +54,7 @@ bool sv_route_resolve(struct sv_route *route, const struct sv_device *device,
 		route->flags |= SV_ROUTE_LOCAL;
 	if (attr->is_global && sv_device_owns_gid(device, &route->dgid))
 		route->flags |= SV_ROUTE_LOCAL;
+	if (!device->config.network)
+		route->flags |= (uint8_t)(sv_port_device_of_gid(&route->dgid) << SV_ROUTE_DEVICE_SHIFT);
 	return true;
 }

@@ -19,7 +19,7 @@ static void break_cq(struct sv_cq *cq)
 	};
 
 	atomic_store_explicit(&cq->overrun, true, memory_order_relaxed);
-	sv_count(cq->shard, SV_COUNTER_CQ_OVERRUN);
+	sv_count(cq->placement.shard, SV_COUNTER_CQ_OVERRUN);
 	sv_explain(&cq->device->log, SV_LOG_WARN, SV_CAUSE_CQ_OVERRUN,
 		   "cq %u: overrun: a completion arrived while all %u entries were unpolled",
 		   cq->object.handle, cq->capacity);
@@ -51,16 +51,17 @@ SV_NOINLINE void sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe)
 	if (cq->timestamps)
 		cqe->timestamp = sv_now();
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
-		cq->device->watch_completion(cq->shard, &cqe->wc);
+		cq->device->watch_completion(cq->placement.shard, &cqe->wc);
 }
 
 void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming)
 {
-	cq->shard->armed_cqs += (arming != SV_UNARMED) - (cq->arming != SV_UNARMED);
+	if (cq->placement.settled)
+		cq->placement.shard->armed_cqs += (arming != SV_UNARMED) - (cq->arming != SV_UNARMED);
 	cq->arming = arming;
 	if (sv_unlikely(cq->moderated) && arming == SV_UNARMED) {
 		cq->moderated = 0;
-		sv_timer_stop(&cq->shard->timers, &cq->moderation_timer);
+		sv_timer_stop(&cq->placement.shard->timers, &cq->moderation_timer);
 	}
 }
 
@@ -69,7 +70,7 @@ SV_NOINLINE void sv_cq_notify(struct sv_cq *cq)
 	if (!cq->moderation.cq_period || ++cq->moderated == cq->moderation.cq_count)
 		raise_event(cq);
 	else if (!cq->moderation_timer.running)
-		sv_timer_start(&cq->shard->timers, &cq->moderation_timer,
+		sv_timer_start(&cq->placement.shard->timers, &cq->moderation_timer,
 			       cq->moderation.cq_period * SV_MICROSECOND);
 }
 

@@ -13,6 +13,7 @@ struct sv_channel {
 	struct ibv_comp_channel ibv;
 	struct sv_object object;
 	struct sv_event_queue events;
+	struct sv_placement placement; /* That of its first CQ. */
 };
 
 struct sv_cqe {
@@ -45,9 +46,9 @@ struct sv_cq {
 		void *room_for_newer_calls[48];
 	};
 	struct sv_device *device;
-	struct sv_shard *shard;
+	struct sv_placement placement;
 
-	/* Under the engine's lock; `count` is also read without it. */
+	/* Under its shard's lock; `count` is also read without it. */
 	struct sv_cqe *entries;
 	uint32_t mask;
 	uint32_t first;

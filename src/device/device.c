@@ -4,13 +4,19 @@
 
 #include "explain/journal.h"
 
-void sv_device_init(struct sv_device *device, const struct sv_config *config)
+void sv_device_init(struct sv_device *device, const struct sv_config *config, unsigned int index)
 {
 	memset(device, 0, sizeof(*device));
 	device->config = *config;
+	if (index)
+		sv_config_for_device(&device->config, config, index);
 	device->log.level = config->log_level;
 	device->log.file = device->config.log_file;
+	device->host_port = &device->port;
+	/* So that a handle of one device is none of another's. */
+	device->last_handle = index * (INT_MAX / SV_MAX_DEVICES);
 	sv_journal_attach(&device->log);
+	sv_arena_init(&device->arena);
 	sv_list_init(&device->files);
 	sv_list_init(&device->defunct_objects);
 	sv_list_init(&device->defunct_contexts);

@@ -1,4 +1,7 @@
-/* One device's objects, port and counters: passive data, all guarded by the engine's lock. */
+/*
+ * One device's objects and port: passive data. Verbs change it under all the locks, so
+ * any shard may read it under its own.
+ */
 #ifndef SV_DEVICE_DEVICE_H
 #define SV_DEVICE_DEVICE_H
 
@@ -11,6 +14,7 @@
 #include "base/table.h"
 #include "base/timer.h"
 #include "config/config.h"
+#include "device/arena.h"
 #include "device/object.h"
 #include "explain/counter.h"
 #include "explain/log.h"
@@ -30,6 +34,7 @@ enum sv_hook {
 struct sv_device {
 	_Atomic uint32_t hooks; /* Written under the lock; verbs read it before they take that. */
 	struct sv_shard *first_shard;
+	const struct sv_port *host_port; /* That of the first device, with the host's addresses. */
 
 	struct sv_table keys;	 /* struct sv_key, by the key's top 24 bits. */
 	struct sv_table objects; /* struct sv_object, by handle. */
@@ -37,6 +42,7 @@ struct sv_device {
 	uint32_t last_handle;
 	pid_t pid;
 
+	struct sv_arena arena;
 	struct sv_list files; /* struct sv_file */
 	uint32_t group_count;
 	uint32_t attachments; /* Of QPs to multicast groups. */
@@ -48,7 +54,6 @@ struct sv_device {
 	struct sv_list closed_contexts;	 /* The latest of the others, oldest first. */
 	uint32_t closed_context_count;
 
-	uint32_t qps_created;
 	bool port_cut; /* By a fault. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */
 	void (*watch_completion)(struct sv_shard *shard, struct ibv_wc *wc);
@@ -62,8 +67,8 @@ struct sv_device {
 	struct sv_config config; /* Never changes, so it needs no lock. */
 };
 
-/* Leaves the port empty. */
-void sv_device_init(struct sv_device *device, const struct sv_config *config);
+/* Makes the device of that index in the settings. Leaves the port empty. */
+void sv_device_init(struct sv_device *device, const struct sv_config *config, unsigned int index);
 
 /* Reports an event of the port or the whole device to every context. */
 void sv_device_announce(struct sv_device *device, enum ibv_event_type type);

@@ -67,10 +67,15 @@ void sv_event_queue_push(struct sv_event_queue *queue, struct sv_event event)
 {
 	const uint64_t token = 1;
 
-	if (sv_event_queue_reserve(queue, 1))
-		return;
-	*event_at(queue, queue->count++) = event;
-	sv_fd_write(queue->fd, &token, sizeof(token));
+	sv_lock(&queue->lock);
+
+	bool fits = !sv_event_queue_reserve(queue, 1);
+
+	if (fits)
+		*event_at(queue, queue->count++) = event;
+	sv_unlock(&queue->lock);
+	if (fits)
+		sv_fd_write(queue->fd, &token, sizeof(token));
 }
 
 /* If a reader has taken the token, or the kernel is too old for this, a pop comes up empty. */
@@ -104,15 +109,19 @@ int sv_event_queue_wait(int fd)
 
 bool sv_event_queue_pop(struct sv_event_queue *queue, struct ibv_async_event *event)
 {
-	if (!queue->count)
-		return false;
+	sv_lock(&queue->lock);
 
-	const struct sv_event *first = event_at(queue, 0);
+	bool found = queue->count;
 
-	*event = first->event;
-	if (first->reported)
-		++*first->reported;
-	queue->first = (queue->first + 1) % queue->size;
-	queue->count--;
-	return true;
+	if (found) {
+		const struct sv_event *first = event_at(queue, 0);
+
+		*event = first->event;
+		if (first->reported)
+			++*first->reported;
+		queue->first = (queue->first + 1) % queue->size;
+		queue->count--;
+	}
+	sv_unlock(&queue->lock);
+	return found;
 }

@@ -9,15 +9,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/lock.h"
+
 struct sv_event {
 	struct ibv_async_event event; /* In a completion channel, only element.cq. */
 	uint32_t *reported;	      /* Its object's count of events read, or NULL. */
 };
 
+/* Several shards may use one, each under its own lock, so pushing and popping take this lock too. */
 struct sv_event_queue {
+	struct sv_lock lock;
 	int fd; /* An eventfd semaphore with one token per event. */
 	uint32_t first;
-	uint32_t count;
+	_Atomic uint32_t count;
 	uint32_t size;
 	struct sv_event *events;
 };

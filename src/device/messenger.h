@@ -18,7 +18,7 @@ struct sv_qp;
 
 struct sv_messenger {
 	/* Sends a control message, behind all that was sent before. False if nobody is there. */
-	bool (*tell)(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
+	bool (*tell)(struct sv_shard *shard, uint16_t slot, enum sv_control_opcode opcode,
 		     const struct iovec *parts, unsigned int count);
 	/* Whether shared memory reaches the process that a connected QP talks to. */
 	bool (*reach)(struct sv_qp *qp, struct sv_reason *reason);

@@ -9,6 +9,7 @@
 #include "device/event.h"
 
 struct sv_device;
+struct sv_shard;
 
 /* Each depends only on later ones, so a closing context destroys them in this order. */
 enum sv_object_type {
@@ -53,6 +54,15 @@ struct sv_object {
 	bool defunct; /* Its context was closed over it; see sv_object_free(). */
 	struct sv_origin origin;
 	void *watch; /* What the misuse checker keeps for an object of this type, or NULL. */
+};
+
+/*
+ * Which shard a CQ or an SRQ belongs to, or a channel's or a thread domain's queues. Until a QP
+ * settles that, it is the device's first, so whoever has waited for its lock must look again.
+ */
+struct sv_placement {
+	_Atomic(struct sv_shard *) shard;
+	bool settled;
 };
 
 /* Such as "QP". */

@@ -4,13 +4,13 @@
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
-#include <sys/uio.h>
 
 #include "device/object.h"
 
-/* Every object is safe to share between threads, so a thread domain changes nothing. */
+/* Its queues get a shard to themselves. They stay safe to share between threads. */
 struct sv_td {
 	struct ibv_td ibv;
+	struct sv_placement placement;
 	struct sv_object object;
 };
 
@@ -28,7 +28,7 @@ struct sv_pd {
 /* A queue's memory. */
 struct sv_buffer {
 	void *memory;
-	struct iovec mapping;	/* Empty unless we mapped it. */
+	struct sv_slab *slab; /* NULL unless it is from the arena. */
 	struct sv_pd *supplier; /* The parent domain whose allocator gave it, or NULL. */
 	uint64_t resource_type;
 };

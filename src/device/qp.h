@@ -32,6 +32,7 @@ struct sv_requester {
 	bool faulted; /* The WQE at `next` could not be read; it fails once it is the oldest. */
 	bool probing;
 	uint32_t probe;	      /* Tells the answer to the latest probe from earlier ones. */
+	uint32_t probe_age; /* In ACK timeouts. */
 	uint32_t charged;     /* This QP's share of the window's in_flight. */
 	uint32_t unrequested; /* Bytes sent since the last AckReq. */
 	uint64_t waited;      /* Of the current ACK timeout. */

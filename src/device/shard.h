@@ -8,6 +8,7 @@
 
 #include "device/device.h"
 #include "device/messenger.h"
+#include "packet/slot.h"
 
 struct sv_shard {
 	struct sv_device *device;
@@ -19,11 +20,13 @@ struct sv_shard {
 	struct sv_table qps;  /* struct sv_qp, by number. */
 	struct sv_table srqs; /* XRC SRQs, by number. */
 	uint32_t last_token;  /* Pairs control messages with their answers. */
-	uint16_t last_qp_index;
-	uint16_t last_srq_index;
+	uint32_t last_qp_index; /* These two count through the numbers of all the leases. */
+	uint32_t last_srq_index;
 
-	uint32_t armed_cqs;
-	uint8_t slot; /* 0 until its engine has started. */
+	uint32_t armed_cqs; /* Of those that some queue uses. */
+	uint16_t slot;	    /* The first lease, by which peers know it. 0 until it has one. */
+	uint16_t lease_count;
+	uint16_t leases[SV_MAX_LEASES];
 	uint64_t counters[SV_COUNTER_COUNT];
 	struct sv_list groups; /* struct sv_group */
 	struct sv_random random;
@@ -37,6 +40,14 @@ static inline void sv_shard_init(struct sv_shard *shard, struct sv_device *devic
 	sv_list_init(&shard->acking);
 	sv_list_init(&shard->groups);
 	sv_timers_init(&shard->timers);
+}
+
+static inline bool sv_shard_has_slot(const struct sv_shard *shard, uint16_t slot)
+{
+	for (unsigned int i = 1; i < shard->lease_count; i++)
+		if (shard->leases[i] == slot)
+			return true;
+	return slot == shard->slot;
 }
 
 static inline void sv_count(struct sv_shard *shard, enum sv_counter counter)

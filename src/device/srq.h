@@ -9,7 +9,7 @@
 struct sv_srq {
 	struct ibv_srq ibv;
 	struct sv_device *device;
-	struct sv_shard *shard;
+	struct sv_placement placement;
 	struct sv_recv_queue queue;
 	uint32_t limit; /* 0 when it is not armed. */
 	enum ibv_srq_type type;

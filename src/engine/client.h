@@ -10,14 +10,9 @@ struct sv_engine_client {
 	/* A UD packet for QP 1 with the right Q_Key, or an SV_OP_CM_CONTROL message. */
 	void (*receive)(struct sv_engine_client *client, const struct sv_incoming *incoming);
 	/* A process that we had sent to has ended; all that it sent has been delivered. */
-	void (*peer_gone)(struct sv_engine_client *client, uint8_t slot);
+	void (*peer_gone)(struct sv_engine_client *client, uint16_t slot);
 	/* The process is exiting. What is sent from here is flushed, for a bounded time. */
 	void (*exiting)(struct sv_engine_client *client);
-	/*
-	 * In a forked child. The engine has stopped, its timers and watches are forgotten, and this
-	 * client is detached. Close inherited descriptors and send nothing.
-	 */
-	void (*forked)(struct sv_engine_client *client);
 };
 
 #endif

@@ -11,20 +11,20 @@
 
 enum {
 	SHORT_WAITS_TO_BEGIN = 32,
-	MAX_SKEPTICISM = 1024,
+	MAX_BACKOFF = 1024,
 	SPINS_PER_LOOK = 4
 };
 
 static bool is_habit(const struct sv_event_wait *wait)
 {
-	return wait->short_waits >= SHORT_WAITS_TO_BEGIN + wait->skepticism;
+	return wait->short_waits >= SHORT_WAITS_TO_BEGIN;
 }
 
 void sv_event_wait_learn(struct sv_event_wait *wait, uint64_t duration)
 {
 	if (duration > SHORT_WAIT)
 		wait->short_waits = 0;
-	else if (!is_habit(wait))
+	else if (!is_habit(wait) && sv_backoff_take_chance(&wait->backoff))
 		wait->short_waits++;
 }
 
@@ -63,10 +63,10 @@ static bool stand_in(struct sv_engine *engine)
 	bool found = receive_until_event(engine);
 
 	if (found) {
-		wait->skepticism -= wait->skepticism > 0;
+		sv_backoff_win(&wait->backoff);
 	} else {
 		wait->short_waits = 0;
-		wait->skepticism = (uint16_t)SV_MIN(2 * wait->skepticism + 1, MAX_SKEPTICISM);
+		sv_backoff_lose(&wait->backoff, MAX_BACKOFF);
 	}
 	sv_engine_restore_doorbells(engine);
 	wait->receiving = false;
@@ -102,7 +102,7 @@ int sv_event_wait_receive(struct sv_engine *engine, const struct sv_event_queue 
 	struct sv_event_wait *wait = &engine->event_wait;
 
 	/* Whoever holds the lock may be on the way to destroying the channel. */
-	if (!sv_lock_try(&engine->lock))
+	if (!sv_engine_try_lock(engine))
 		return 0;
 	if (!is_habit(wait) || wait->receiving || channel->count || !sv_fd_blocks(channel->fd)) {
 		sv_engine_finish(engine);

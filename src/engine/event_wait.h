@@ -11,6 +11,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/backoff.h"
+
 struct sv_engine;
 struct sv_event_queue;
 
@@ -19,7 +21,7 @@ struct sv_event_wait {
 	bool receiving;			      /* Only one thread does at a time. */
 	const struct sv_event_queue *channel; /* That thread's, unless it has been destroyed. */
 	uint16_t short_waits;		      /* In a row. */
-	uint16_t skepticism;		      /* How many more of those it takes than at first. */
+	struct sv_backoff backoff;
 };
 
 /* Takes the lock. Returns 0 when the channel is to be read, which may block, or else EINTR. */

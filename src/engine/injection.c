@@ -15,24 +15,25 @@ static struct sv_reason reason_for(const struct sv_rule *rule)
 	return reason;
 }
 
-int sv_injection_strike_call(struct sv_engine *engine, const char *name)
+int sv_injection_strike_call(struct sv_device *device, const char *name)
 {
-	struct sv_log *log = &engine->device->log;
-	struct sv_faults *faults = &engine->tap.faults;
+	struct sv_process *process = sv_process_of(device);
+	struct sv_log *log = &device->log;
+	struct sv_faults *faults = &process->faults;
 
-	if (!engine->injection.device_failed && !sv_faults_have(faults, SV_FAULT_CALL))
+	if (!process->injection.device_failed && !sv_faults_have(faults, SV_FAULT_CALL))
 		return 0;
 
 	const struct sv_failable *call = sv_failable_find(name);
 
 	if (!call)
 		return 0;
-	if (engine->injection.device_failed && !call->cleans_up)
+	if (process->injection.device_failed && !call->cleans_up)
 		return sv_explain(log, SV_LOG_INFO, SV_CAUSE_DEVICE_FAILED,
 				  "%s: the device has failed", name);
 
 	const struct sv_fault *fault =
-		sv_faults_strike_call(faults, &engine->injection.calls, call, sv_now());
+		sv_faults_strike_call(faults, &process->injection.calls, call, sv_now());
 
 	if (!fault)
 		return 0;
@@ -46,7 +47,7 @@ static void strike_completion(struct sv_engine *engine, struct sv_qp *qp, struct
 	struct sv_flow *flow = sv_tap_flow(&engine->tap, qp);
 	bool is_receive = wc->opcode & IBV_WC_RECV;
 	const struct sv_fault *fault =
-		flow ? sv_faults_strike_completion(&engine->tap.faults, &flow->tally, is_receive,
+		flow ? sv_faults_strike_completion(engine->tap.faults, &flow->tally, is_receive,
 						   sv_now())
 		     : NULL;
 
@@ -68,7 +69,7 @@ static void watch_completion(struct sv_shard *shard, struct ibv_wc *wc)
 	struct sv_qp *qp = sv_qp_find(shard, wc->qp_num);
 
 	if (qp && wc->status == IBV_WC_SUCCESS &&
-	    sv_faults_have(&engine->tap.faults, SV_FAULT_COMPLETION)) {
+	    sv_faults_have(engine->tap.faults, SV_FAULT_COMPLETION)) {
 		/* The rest of the batch that held the struck one. */
 		if (qp->doomed && qp->error) {
 			wc->status = IBV_WC_WR_FLUSH_ERR;
@@ -83,13 +84,13 @@ static void watch_completion(struct sv_shard *shard, struct ibv_wc *wc)
 }
 
 /* Returns whether there was any. */
-static bool fail_qps(struct sv_device *device, const struct sv_fault *fault)
+static bool fail_qps(struct sv_shard *shard, const struct sv_fault *fault)
 {
 	const struct sv_rule *rule = &fault->rule;
 	const struct sv_reason reason = reason_for(rule);
 	bool any = false;
 
-	sv_table_for_each(qp, &device->first_shard->qps, struct sv_qp) {
+	sv_table_for_each(qp, &shard->qps, struct sv_qp) {
 		/* A QP that is still being set up would only refuse its next transition. */
 		bool is_ready = qp->state >= IBV_QPS_RTS || qp->type == IBV_QPT_XRC_RECV ||
 				qp->responder.expected != (qp->attr.rq_psn & SV_PSN_MASK) ||
@@ -105,30 +106,34 @@ static bool fail_qps(struct sv_device *device, const struct sv_fault *fault)
 	return any;
 }
 
-static void fail_device(struct sv_engine *engine, const struct sv_rule *rule)
+static void fail_devices(struct sv_process *process, const struct sv_rule *rule)
 {
-	struct sv_device *device = engine->device;
 	const struct sv_reason reason = reason_for(rule);
 
-	engine->injection.device_failed = true;
-	sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_DEVICE_FAILED, "the device has failed, %s",
-		   reason.text);
-	sv_device_announce(device, IBV_EVENT_DEVICE_FATAL);
-	sv_table_for_each(qp, &device->first_shard->qps, struct sv_qp) {
-		sv_reason_keep(&qp->error, &reason);
-		sv_qp_enter(qp, IBV_QPS_ERR);
+	process->injection.device_failed = true;
+	sv_explain(&process->devices[0]->log, SV_LOG_WARN, SV_CAUSE_DEVICE_FAILED,
+		   "the device has failed, %s", reason.text);
+	for (unsigned int i = 0; i < process->device_count; i++)
+		sv_device_announce(process->devices[i], IBV_EVENT_DEVICE_FATAL);
+	sv_for_each_engine(engine, process) {
+		sv_table_for_each(qp, &engine->shard.qps, struct sv_qp) {
+			sv_reason_keep(&qp->error, &reason);
+			sv_qp_enter(qp, IBV_QPS_ERR);
+		}
 	}
 }
 
-static bool strike_event(struct sv_engine *engine, const struct sv_fault *fault)
+static bool strike_event(struct sv_process *process, const struct sv_fault *fault)
 {
 	const struct sv_rule *rule = &fault->rule;
+	bool struck = false;
 
-	if (sv_list_is_empty(&engine->device->files))
-		return false;
-	if (rule->kind == SV_FAULT_DEVICE_FATAL && !engine->injection.device_failed)
-		fail_device(engine, rule);
-	return rule->kind != SV_FAULT_QP_FATAL || fail_qps(engine->device, fault);
+	sv_for_each_engine(engine, process)
+		if (!sv_list_is_empty(&engine->device->files))
+			struck |= rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->shard, fault);
+	if (struck && rule->kind == SV_FAULT_DEVICE_FATAL && !process->injection.device_failed)
+		fail_devices(process, rule);
+	return struck;
 }
 
 /* `rule` is NULL to restore the port. */
@@ -154,9 +159,9 @@ static void cut_port(struct sv_device *device, const struct sv_rule *rule)
 	sv_device_announce(device, active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }
 
-void sv_injection_catch_up(struct sv_engine *engine)
+void sv_injection_catch_up(struct sv_process *process)
 {
-	struct sv_faults *faults = &engine->tap.faults;
+	struct sv_faults *faults = &process->faults;
 	const struct sv_rule *cut = NULL;
 	uint64_t next = SV_NEVER;
 
@@ -172,7 +177,7 @@ void sv_injection_catch_up(struct sv_engine *engine)
 			continue;
 		if (now < fault->start) {
 			next = SV_MIN(next, fault->start - now);
-		} else if (!fault->strikes && strike_event(engine, fault)) {
+		} else if (!fault->strikes && strike_event(process, fault)) {
 			sv_faults_count_strike(faults, fault);
 			fault->start = now;
 		}
@@ -183,22 +188,27 @@ void sv_injection_catch_up(struct sv_engine *engine)
 		if (rule->duration != SV_NEVER)
 			next = SV_MIN(next, fault->start + rule->duration - now);
 	}
-	cut_port(engine->device, cut);
+	for (unsigned int i = 0; i < process->device_count; i++)
+		cut_port(process->devices[i], cut);
 	if (next != SV_NEVER &&
-	    (!engine->injection.next_event.running || now + next < engine->injection.due)) {
-		engine->injection.due = now + next;
-		sv_timer_start(&engine->shard.timers, &engine->injection.next_event, next + 1);
+	    (!process->injection.next_event.running || now + next < process->injection.due)) {
+		process->injection.due = now + next;
+		sv_timer_start(&process->engines[0]->shard.timers, &process->injection.next_event, next + 1);
 	}
 }
 
 static void on_timer(struct sv_timer *timer)
 {
-	sv_injection_catch_up(sv_container_of(timer, struct sv_engine, injection.next_event));
+	struct sv_process *process = sv_container_of(timer, struct sv_process, injection.next_event);
+
+	sv_injection_catch_up(process);
+	process->engines[0]->siblings_due |= sv_all_engines(process);
 }
 
-void sv_injection_init(struct sv_engine *engine)
+void sv_injection_init(struct sv_process *process)
 {
-	sv_timer_init(&engine->injection.next_event, on_timer);
-	engine->tap.faults.log = &engine->device->log;
-	engine->device->watch_completion = watch_completion;
+	sv_timer_init(&process->injection.next_event, on_timer);
+	process->faults.log = &process->devices[0]->log;
+	for (unsigned int i = 0; i < process->device_count; i++)
+		process->devices[i]->watch_completion = watch_completion;
 }

@@ -9,7 +9,8 @@
 
 void sv_multicast_init(struct sv_multicast *multicast)
 {
-	*multicast = (struct sv_multicast){ .member_fd = -1, .sender_fd = -1 };
+	multicast->member_fd = -1;
+	multicast->sender_fd = -1;
 }
 
 void sv_multicast_close(struct sv_multicast *multicast)
@@ -50,6 +51,20 @@ void sv_multicast_leave(struct sv_engine *engine, const union ibv_gid *group)
 		sv_fd_close(&engine->multicast.member_fd);
 }
 
+static void list_members(struct sv_engine *engine)
+{
+	struct sv_multicast *multicast = &engine->multicast;
+	struct sv_slot_set found;
+
+	if (sv_registry_scan(&engine->registry, MEMBERS, false, &found) < 0)
+		return;
+	multicast->members_known = true;
+	multicast->member_count = 0;
+	for (uint16_t slot = 0; slot < SV_SLOT_LIMIT; slot++)
+		if (found.has[slot])
+			multicast->members[multicast->member_count++] = slot;
+}
+
 static void find_members(struct sv_engine *engine)
 {
 	struct sv_multicast *multicast = &engine->multicast;
@@ -60,31 +75,26 @@ static void find_members(struct sv_engine *engine)
 			sv_registry_hold(&engine->registry, SENDERS "/%u", engine->shard.slot);
 		multicast->members_known = false;
 	}
-	for (int i = 0; i < SV_SLOT_LIMIT && sv_fd_receive(multicast->sender_fd, NULL, 0) >= 0; i++)
+	for (unsigned int i = 0; i < SV_SLOT_LIMIT && sv_fd_receive(multicast->sender_fd, NULL, 0) >= 0; i++)
 		multicast->members_known = false;
 	if (!multicast->members_known)
-		multicast->members_known = sv_registry_scan(&engine->registry, MEMBERS, false,
-							    &multicast->members) >= 0;
+		list_members(engine);
 	errno = saved;
 }
 
-/* Lists the paths to this host's members, or returns the one that must make room first. */
-static struct sv_path *list_local_paths(struct sv_engine *engine, uint32_t length,
-					struct sv_path **paths, unsigned int *count)
+static bool has_room(struct sv_path *path, uint32_t length)
 {
-	struct sv_slot_set *members = &engine->multicast.members;
+	return sv_path_is_open(path) && sv_ring_has_room(&path->outbox.writer, length, false);
+}
 
+/* The path to a member on this host that must make room first, or NULL. */
+static struct sv_path *find_full_path(struct sv_engine *engine, uint32_t length)
+{
 	find_members(engine);
-	for (uint8_t slot = 1; slot < SV_SLOT_LIMIT; slot++) {
-		struct sv_path *path = members->has[slot] ? sv_path_to(engine, slot, NULL) : NULL;
+	for (unsigned int i = 0; i < engine->multicast.member_count; i++) {
+		struct sv_path *path = sv_path_to(engine, engine->multicast.members[i], NULL);
 
-		if (!path)
-			continue;
-		if (sv_path_is_open(path) && sv_ring_has_room(&path->outbox.writer, length, false))
-			paths[(*count)++] = path;
-		else if (sv_path_is_stuck(path))
-			sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
-		else
+		if (path && !has_room(path, length) && !sv_path_is_stuck(path))
 			return path;
 	}
 	return NULL;
@@ -95,12 +105,10 @@ SV_NOINLINE enum sv_send_result sv_multicast_send(struct sv_engine *engine,
 						  struct sv_path **full)
 {
 	bool on_network = engine->network && sv_network_carries_group(engine, outgoing->route);
-	struct sv_path *paths[SV_SLOT_LIMIT];
-	unsigned int count = 0;
+	bool in_memory = !(on_network && engine->device->config.no_shm);
 	enum sv_send_result result = SV_SEND_DONE;
 
-	if (!(on_network && engine->device->config.no_shm) &&
-	    (*full = list_local_paths(engine, outgoing->packet.length, paths, &count)))
+	if (in_memory && (*full = find_full_path(engine, outgoing->packet.length)))
 		return SV_SEND_FULL;
 	/* Only the network can still be full, so it goes first. */
 	if (on_network &&
@@ -108,9 +116,12 @@ SV_NOINLINE enum sv_send_result sv_multicast_send(struct sv_engine *engine,
 		*full = &engine->network_path;
 		return result;
 	}
-	for (unsigned int i = 0; i < count && result != SV_SEND_FAULT; i++) {
-		result = sv_path_send(paths[i], outgoing);
-		/* The earlier copies have filled the tap. Another try would repeat them. */
+	for (unsigned int i = 0;
+	     in_memory && i < engine->multicast.member_count && result != SV_SEND_FAULT; i++) {
+		struct sv_path *path = engine->paths[engine->multicast.members[i]];
+
+		result = path ? sv_path_send(path, outgoing) : SV_SEND_DONE;
+		/* It is stuck, or the earlier copies have filled the tap and must not be repeated. */
 		if (result == SV_SEND_FULL)
 			sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
 	}

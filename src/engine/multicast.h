@@ -13,7 +13,8 @@ struct sv_multicast {
 	int member_fd;
 	int sender_fd;
 	bool members_known;
-	struct sv_slot_set members;
+	unsigned int member_count;
+	uint16_t members[SV_SLOT_COUNT];
 };
 
 void sv_multicast_init(struct sv_multicast *multicast);

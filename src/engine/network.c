@@ -6,8 +6,8 @@
 #include "base/descriptor.h"
 #include "engine/engine.h"
 #include "engine/interface.h"
+#include "engine/receive.h"
 #include "link/udp_group.h"
-#include "link/udp_pool.h"
 #include "link/udp_receive.h"
 #include "link/udp_send.h"
 
@@ -41,7 +41,7 @@ struct stray {
 	uint8_t packet[SV_MAX_HEADER_SIZE + SV_MAX_MTU];
 };
 
-static SV_COLD void forward(struct sv_engine *engine, uint8_t slot,
+static SV_COLD void forward(struct sv_engine *engine, uint16_t slot,
 			    const struct sv_udp_arrival *arrival)
 {
 	struct stray stray;
@@ -92,30 +92,25 @@ static bool is_fatal_nak(const struct sv_packet *packet)
 static SV_COLD void fetch_explanation(struct sv_engine *engine, uint32_t qp_number)
 {
 	const struct sv_qp *qp = sv_qp_find(&engine->shard, qp_number);
-	int saved = errno;
-	int cancel_state;
 
-	if (!qp || !(qp->route.flags & SV_ROUTE_LOCAL) ||
-	    sv_slot_of(qp->attr.dest_qp_num) >= SV_SLOT_LIMIT)
+	if (!qp || !(qp->route.flags & SV_ROUTE_LOCAL))
 		return;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	sv_shm_catch_up(&engine->shm, sv_slot_of(qp->attr.dest_qp_num));
-	pthread_setcancelstate(cancel_state, NULL);
-	errno = saved;
+	sv_shm_accept(&engine->shm);
+	sv_engine_receive_rings(engine);
 }
 
 static void arrive(struct sv_udp_receiver *receiver, const struct sv_udp_arrival *arrival)
 {
 	struct sv_engine *engine = sv_container_of(receiver, struct sv_network, receiver)->engine;
 	const struct sv_incoming *incoming = &arrival->incoming;
-	uint8_t slot = (uint8_t)sv_udp_pool_index(incoming->packet.dest_qp);
+	uint16_t slot = sv_slot_of(incoming->packet.dest_qp);
 
 	if (sv_unlikely(sv_gid_is_multicast(&incoming->route->dgid))) {
 		if (incoming->packet.dest_qp != SV_MULTICAST_QPN)
 			sv_count(&engine->shard, SV_COUNTER_MISADDRESSED);
 		else if (!came_by_shared_memory(engine->device, incoming->route))
 			sv_engine_deliver(engine, incoming);
-	} else if (sv_likely(slot == engine->shard.slot) || !slot) {
+	} else if (sv_likely(sv_shard_has_slot(&engine->shard, slot)) || !sv_slot_is_valid(slot)) {
 		if (sv_unlikely(is_fatal_nak(&incoming->packet)))
 			fetch_explanation(engine, incoming->packet.dest_qp);
 		sv_engine_deliver(engine, incoming);
@@ -139,7 +134,7 @@ static void serve_newcomer(struct sv_watch *watch)
 	struct sv_network *network = sv_container_of(watch, struct sv_network, newcomers);
 	struct sv_engine *engine = network->engine;
 
-	if (sv_udp_pool_serve(&network->pool))
+	if (sv_udp_pool_serve(&network->pool, &engine->registry))
 		return;
 	/* The listener stays readable; leave it to other members for a while. */
 	sv_watcher_remove(&engine->watcher, watch);
@@ -166,8 +161,9 @@ static int open_link(struct sv_network *network)
 
 	sv_udp_sender_open(&network->sender, &engine->shard);
 	sv_udp_receiver_init(&network->receiver, &engine->shard, arrive);
-	/* What waits there was meant for the slot's last owner. */
-	sv_udp_drain(&network->receiver, sv_network_fd(engine));
+	/* What waits there was meant for the slot's last owner, unless the socket is shared. */
+	if (sv_slot_row(engine->shard.slot) <= SV_UDP_ROWS)
+		sv_udp_drain(&network->receiver, sv_network_fd(engine));
 	network->window_limit = window_for(sv_network_fd(engine));
 
 	int error = sv_watcher_add(&engine->watcher, &network->shared);
@@ -177,21 +173,17 @@ static int open_link(struct sv_network *network)
 	return error ? sv_refuse_errno(&engine->device->log, error, "watching the UDP sockets") : 0;
 }
 
-int sv_network_start(struct sv_engine *engine)
+int sv_network_start(struct sv_engine *engine, struct sv_udp_pool *pool)
 {
 	/* Mapped, so that the buffers cost nothing until they are used. */
 	struct sv_network *network = mmap(NULL, sizeof(*network), PROT_READ | PROT_WRITE,
 					  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	if (network == MAP_FAILED)
+	if (network == MAP_FAILED) {
+		sv_udp_pool_close(pool);
 		return sv_refuse_errno(&engine->device->log, errno, "allocating the UDP link");
-
-	int error = sv_udp_pool_open(&network->pool, engine->device, &engine->registry);
-
-	if (error) {
-		munmap(network, sizeof(*network));
-		return error;
 	}
+	network->pool = *pool;
 	engine->network = network;
 	network->engine = engine;
 	network->shared = (struct sv_watch){ .fd = network->pool.sockets[0], .ready = read_shared };
@@ -200,9 +192,13 @@ int sv_network_start(struct sv_engine *engine)
 	sv_timer_init(&network->newcomer_pause, resume_serving);
 	sv_list_init(&network->memberships);
 	sv_interface_follow(&network->interface, engine->device, &engine->watcher);
-	error = open_link(network);
+
+	int error = open_link(network);
+
 	if (error)
 		sv_network_stop(engine);
+	/* The thread has another socket to wait on. */
+	sv_engine_wake(engine);
 	return error;
 }
 
@@ -244,7 +240,7 @@ bool sv_network_flush(struct sv_engine *engine)
 
 int sv_network_fd(const struct sv_engine *engine)
 {
-	return engine->network->pool.sockets[engine->shard.slot];
+	return engine->network->pool.sockets[sv_udp_pool_index((uint32_t)engine->shard.slot << SV_SLOT_SHIFT)];
 }
 
 unsigned int sv_network_receive(struct sv_engine *engine)

@@ -12,11 +12,12 @@
 #include <stdint.h>
 
 #include "link/link.h"
+#include "link/udp_pool.h"
 
 struct sv_engine;
 
-/* Sets engine->network. The slot and the watcher exist. Returns 0, or refuses the verb. */
-int sv_network_start(struct sv_engine *engine);
+/* Sets engine->network, and takes the pool over. Returns 0, or refuses the verb. */
+int sv_network_start(struct sv_engine *engine, struct sv_udp_pool *pool);
 /* Closes everything. In a forked child the watcher is already closed; the parent is not disturbed.
  */
 void sv_network_stop(struct sv_engine *engine);

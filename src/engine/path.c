@@ -11,6 +11,7 @@
 #include "transport/window.h"
 
 #define DATAGRAM_PATIENCE (100 * SV_MILLISECOND)
+#define SWEEP_INTERVAL (500 * SV_MILLISECOND)
 
 enum {
 	/* A peer that makes us answer without ever reading cannot take all our memory. */
@@ -31,7 +32,7 @@ struct shared_window {
 	struct sv_window window;
 	struct sv_list node;
 	union ibv_gid gid;
-	uint8_t slot;
+	unsigned int row;
 	uint32_t users;
 };
 
@@ -58,7 +59,7 @@ static void lose_patience(struct sv_timer *timer)
 	wake_blocked(path);
 }
 
-void sv_path_init(struct sv_path *path, struct sv_engine *engine, enum sv_path_kind kind)
+static void init_path(struct sv_path *path, struct sv_engine *engine, enum sv_path_kind kind)
 {
 	*path = (struct sv_path){ .kind = kind, .engine = engine };
 	sv_list_init(&path->stalled_node);
@@ -67,22 +68,92 @@ void sv_path_init(struct sv_path *path, struct sv_engine *engine, enum sv_path_k
 	sv_timer_init(&path->patience, lose_patience);
 }
 
+static void sweep(struct sv_timer *timer)
+{
+	struct sv_engine *engine = sv_container_of(timer, struct sv_engine, sweep);
+	bool any = false;
+
+	sv_list_for_each(path, &engine->ring_paths, struct sv_path, node)
+		any |= sv_ring_sweep(&path->outbox.writer);
+	engine->packets_at_sweep = engine->shard.counters[SV_COUNTER_SENT_PACKETS];
+	if (any)
+		sv_timer_start(&engine->shard.timers, timer, SWEEP_INTERVAL);
+}
+
+void sv_path_plan_sweep(struct sv_engine *engine)
+{
+	if (!engine->sweep.running &&
+	    engine->packets_at_sweep != engine->shard.counters[SV_COUNTER_SENT_PACKETS])
+		sv_timer_start(&engine->shard.timers, &engine->sweep, SWEEP_INTERVAL);
+}
+
+void sv_path_init_all(struct sv_engine *engine)
+{
+	sv_list_init(&engine->ring_paths);
+	sv_list_init(&engine->stalled);
+	sv_list_init(&engine->windows);
+	sv_timer_init(&engine->sweep, sweep);
+	init_path(&engine->network_path, engine, SV_PATH_NETWORK);
+}
+
 static void explain_absence(int error, struct sv_reason *reason)
 {
 	char text[64];
 
 	if (error == ECONNREFUSED)
 		sv_reason_set(reason, SV_CAUSE_PEER_GONE,
-			      "no process of this user has that QP number; it has ended, or the "
-			      "number is wrong");
+			      "no process of this user has that QP number; it has ended, the "
+			      "number is wrong, or it is another user's and both need --share-with");
+	else if (error == EPROTO)
+		sv_reason_set(reason, SV_CAUSE_PEER_REFUSED,
+			      "that QP is in an earlier release of softverbs; use one release, or "
+			      "give each its own --addr");
+	else if (error == EFBIG)
+		sv_reason_set(reason, SV_CAUSE_SYSTEM,
+			      "shared memory needs a file of 3 MiB; raise ulimit -f");
 	else if (error == EACCES)
-		sv_reason_set(reason, SV_CAUSE_PEER_REFUSED, "that QP number is another user's");
+		sv_reason_set(reason, SV_CAUSE_PEER_REFUSED, "that QP number is another user's; run both with --share-with");
 	else
 		sv_reason_set(reason, SV_CAUSE_SYSTEM, "cannot connect to its process: %s",
 			      strerror_r(error, text, sizeof(text)));
 }
 
-static SV_COLD int connect_path(struct sv_engine *engine, uint8_t slot)
+static struct sv_engine *sibling_with(const struct sv_engine *engine, uint16_t slot)
+{
+	sv_for_each_engine(other, engine->process)
+		if (sv_shard_has_slot(&other->shard, slot) &&
+		    strcmp(other->registry.prefix, engine->registry.prefix) == 0)
+			return other;
+	return NULL;
+}
+
+static int open_outbox(struct sv_path *path, uint16_t slot)
+{
+	struct sv_engine *engine = path->engine;
+	struct sv_engine *sibling = sibling_with(engine, slot);
+
+	sv_registry_vouch(&engine->registry, &engine->voucher);
+
+	int error = sv_outbox_open(&path->outbox, &engine->shm, slot, sibling);
+
+	if (error == ECONNREFUSED &&
+	    sv_registry_has_older_process(&engine->registry, sv_slot_row(slot)))
+		error = EPROTO;
+	if (error && error != ECONNREFUSED) {
+		struct sv_reason reason;
+
+		explain_absence(error, &reason);
+		sv_explain(&engine->device->log, SV_LOG_WARN, reason.cause,
+			   "cannot reach the QPs from %#x on: %s", (uint32_t)slot << SV_SLOT_SHIFT, reason.text);
+	}
+	if (!error && sibling && sibling != engine) {
+		path->sibling = sibling->bit;
+		sibling->has_new_sibling = true;
+	}
+	return error;
+}
+
+static SV_COLD int connect_path(struct sv_engine *engine, uint16_t slot)
 {
 	struct sv_path *path = malloc(sizeof(*path));
 	int saved = errno;
@@ -90,30 +161,50 @@ static SV_COLD int connect_path(struct sv_engine *engine, uint8_t slot)
 
 	if (!path)
 		return ENOMEM;
-	sv_path_init(path, engine, SV_PATH_RING);
+	init_path(path, engine, SV_PATH_RING);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
-	int error = sv_outbox_open(&path->outbox, &engine->shm, slot);
+	int error = open_outbox(path, slot);
 
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved;
-	if (error)
+	if (error) {
 		free(path);
-	else
-		engine->paths[slot] = path;
-	return error;
+		return error;
+	}
+	engine->paths[slot] = path;
+	sv_list_append(&engine->ring_paths, &path->node);
+	return 0;
 }
 
-SV_NOINLINE struct sv_path *sv_path_to(struct sv_engine *engine, uint8_t slot,
+SV_NOINLINE struct sv_path *sv_path_to(struct sv_engine *engine, uint16_t slot,
 				       struct sv_reason *reason)
 {
 	int error = ECONNREFUSED;
 
-	if (slot && slot < SV_SLOT_LIMIT && engine->shard.slot &&
+	if (sv_slot_is_valid(slot) && engine->shard.slot &&
 	    (engine->paths[slot] || !(error = connect_path(engine, slot))))
 		return engine->paths[slot];
 	if (reason)
 		explain_absence(error, reason);
+	return NULL;
+}
+
+struct sv_path *sv_path_to_qp(struct sv_engine *engine, const struct sv_route *route,
+			      uint32_t qp_number, struct sv_reason *reason)
+{
+	struct sv_path *path = sv_path_to(engine, sv_slot_of(qp_number), reason);
+	struct sv_gid_text address;
+
+	/* All InfiniBand ports have one LID. */
+	if (!path || sv_likely(path->outbox.device == route->flags >> SV_ROUTE_DEVICE_SHIFT) ||
+	    !sv_device_is_roce(engine->device))
+		return path;
+	if (reason)
+		sv_reason_set(reason, SV_CAUSE_WRONG_DEVICE,
+			      "that QP is on device %u of its process, and %s is device %d's",
+			      path->outbox.device, sv_gid_text(&route->dgid, &address),
+			      route->flags >> SV_ROUTE_DEVICE_SHIFT);
 	return NULL;
 }
 
@@ -126,7 +217,7 @@ static void set_stalled(struct sv_path *path, bool stalled)
 		sv_list_append(&engine->stalled, &path->stalled_node);
 	if (path->kind == SV_PATH_RING)
 		sv_outbox_want_room(&path->outbox, stalled);
-	sv_engine_set_duty(engine, SV_DUTY_STALLED, !sv_list_is_empty(&engine->stalled));
+	sv_engine_set_left(engine, SV_LEFT_STALLED, !sv_list_is_empty(&engine->stalled));
 	if (stalled)
 		sv_engine_hand_over(engine);
 }
@@ -147,9 +238,10 @@ void sv_path_end(struct sv_path *path)
 
 	path->kind = SV_PATH_DEAD;
 	drop_waiting(path);
-	if (engine->holder == path)
-		sv_engine_set_holder(engine, NULL);
+	if (engine->held_ack_path == path)
+		sv_engine_set_held_ack(engine, NULL);
 	engine->paths[path->outbox.slot] = NULL;
+	sv_list_remove(&path->node);
 	sv_outbox_close(&path->outbox);
 	if (!path->users)
 		free(path);
@@ -157,9 +249,9 @@ void sv_path_end(struct sv_path *path)
 
 void sv_path_end_all(struct sv_engine *engine)
 {
-	for (unsigned int slot = 0; slot < SV_SLOT_LIMIT; slot++)
-		if (engine->paths[slot])
-			sv_path_end(engine->paths[slot]);
+	sv_list_for_each_safe(path, &engine->ring_paths, struct sv_path, node)
+		sv_path_end(path);
+	sv_timer_stop(&engine->shard.timers, &engine->sweep);
 	drop_waiting(&engine->network_path);
 }
 
@@ -168,7 +260,7 @@ SV_NOINLINE bool sv_path_bind(struct sv_engine *engine, struct sv_qp *qp, struct
 	if (sv_route_uses_network(&qp->route, engine->device))
 		qp->path = &engine->network_path;
 	else if (qp->route.flags & SV_ROUTE_LOCAL)
-		qp->path = sv_path_to(engine, sv_slot_of(qp->attr.dest_qp_num), reason);
+		qp->path = sv_path_to_qp(engine, &qp->route, qp->attr.dest_qp_num, reason);
 	else if (reason)
 		sv_reason_set(reason, SV_CAUSE_NETWORK_OFF,
 			      "that address is not this host's, and the network is off");
@@ -187,8 +279,10 @@ void sv_path_unbind(struct sv_qp *qp)
 struct sv_window *sv_path_take_window(struct sv_engine *engine, const union ibv_gid *gid,
 				      uint32_t qp_number)
 {
+	unsigned int row = sv_slot_row(sv_slot_of(qp_number));
+
 	sv_list_for_each(known, &engine->windows, struct shared_window, node) {
-		if (known->slot == sv_slot_of(qp_number) && sv_gid_equal(&known->gid, gid)) {
+		if (known->row == row && sv_gid_equal(&known->gid, gid)) {
 			known->users++;
 			return &known->window;
 		}
@@ -198,7 +292,7 @@ struct sv_window *sv_path_take_window(struct sv_engine *engine, const union ibv_
 
 	if (!shared)
 		return NULL;
-	*shared = (struct shared_window){ .gid = *gid, .slot = sv_slot_of(qp_number), .users = 1 };
+	*shared = (struct shared_window){ .gid = *gid, .row = row, .users = 1 };
 	sv_window_init(&shared->window, sv_network_window_limit(engine));
 	sv_list_append(&engine->windows, &shared->node);
 	return &shared->window;
@@ -229,10 +323,12 @@ static SV_INLINE enum sv_send_result send_on_ring(struct sv_path *path,
 	if (sv_unlikely(result != SV_SEND_DONE))
 		return result;
 	sv_outbox_announce(&path->outbox, is_one_sided(&outgoing->packet));
-	if (engine->holder == path)
-		sv_engine_set_holder(engine, NULL);
-	if (sv_unlikely(path->outbox.is_loop))
-		engine->chores |= SV_CHORE_LOOP;
+	if (engine->held_ack_path == path)
+		sv_engine_set_held_ack(engine, NULL);
+	if (sv_unlikely(path->outbox.is_at_home)) {
+		engine->to_flush |= path->outbox.is_loop ? SV_FLUSH_LOOP : 0;
+		engine->siblings_due |= path->sibling;
+	}
 	return result;
 }
 
@@ -244,7 +340,7 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 	if (sv_likely(path->kind == SV_PATH_RING)) {
 		result = send_on_ring(path, outgoing, urgent);
 	} else if (path->kind == SV_PATH_NETWORK) {
-		path->engine->chores |= SV_CHORE_FLUSH;
+		path->engine->to_flush |= SV_FLUSH_NETWORK;
 		result = sv_network_send(path->engine, outgoing);
 	}
 	if (result == SV_SEND_DONE)

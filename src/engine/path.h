@@ -1,4 +1,4 @@
-/* The engine's ways out: one to each process of this host that it talks to, one to the network. */
+/* The engine's ways out: one to each slot of this host that it talks to, one to the network. */
 #ifndef SV_ENGINE_PATH_H
 #define SV_ENGINE_PATH_H
 
@@ -18,6 +18,8 @@ struct sv_path {
 	enum sv_path_kind kind;
 	uint32_t users; /* The bound QPs. */
 	struct sv_engine *engine;
+	uint64_t sibling; /* The bit of the engine that it leads to, if that is another of ours. */
+	struct sv_list node; /* In `ring_paths`. */
 
 	/* While the link is full: */
 	struct sv_list stalled_node;
@@ -32,10 +34,15 @@ struct sv_path {
 	bool stuck;
 };
 
-void sv_path_init(struct sv_path *path, struct sv_engine *engine, enum sv_path_kind kind);
+void sv_path_init_all(struct sv_engine *engine);
+/* Sees to it that rings which have been used give their memory back once they are idle. */
+void sv_path_plan_sweep(struct sv_engine *engine);
 
 /* The path to a slot, connecting on first use. NULL if there is none; `reason` may be NULL. */
-struct sv_path *sv_path_to(struct sv_engine *engine, uint8_t slot, struct sv_reason *reason);
+struct sv_path *sv_path_to(struct sv_engine *engine, uint16_t slot, struct sv_reason *reason);
+/* The same for a QP at the end of a local route, which must be on the device that that names. */
+struct sv_path *sv_path_to_qp(struct sv_engine *engine, const struct sv_route *route,
+			      uint32_t qp_number, struct sv_reason *reason);
 /* Ends a path whose process is gone, or all of them. */
 void sv_path_end(struct sv_path *path);
 void sv_path_end_all(struct sv_engine *engine);

@@ -6,17 +6,33 @@
 #include "engine/transmit.h"
 
 enum {
-	YIELD_FROM = 8 * SV_IDLE_RUN,
 	/* A look at the network is a system call, so it counts as this many empty polls. */
 	NETWORK_POLL_COST = 32,
 };
 
-static SV_NOINLINE bool do_duties(struct sv_engine *engine, const struct sv_cq *cq)
+static bool receive_for_ties(struct sv_engine *engine)
+{
+	bool any = false;
+
+	sv_for_each_engine_in(tied, engine->process, engine->ties) {
+		sv_poll_bump(&tied->polling.count);
+		any |= sv_engine_resume(tied);
+		any |= sv_engine_receive_polled_rings(tied, NULL);
+		sv_engine_flush(tied);
+		engine->siblings_due |= tied->siblings_due;
+		tied->siblings_due = 0;
+	}
+	return any;
+}
+
+static SV_NOINLINE bool take_up_left_work(struct sv_engine *engine, const struct sv_cq *cq)
 {
 	bool any = sv_engine_resume(engine);
 
+	any |= receive_for_ties(engine);
+
 	/* A poll that has something to return does not pay for a system call. */
-	if (!(sv_engine_duties(engine) & SV_DUTY_NETWORK) || sv_cq_count(cq))
+	if (!(sv_engine_left(engine) & SV_LEFT_NETWORK) || sv_cq_count(cq))
 		return any;
 	if (sv_engine_receive_network(engine))
 		return true;
@@ -31,7 +47,7 @@ static SV_NOINLINE bool do_duties(struct sv_engine *engine, const struct sv_cq *
 SV_FLATTEN void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
 {
 	const struct sv_demand demand = { cq, wanted };
-	bool any = sv_unlikely(sv_engine_duties(engine)) && do_duties(engine, cq);
+	bool any = sv_unlikely(sv_engine_left(engine)) && take_up_left_work(engine, cq);
 
 	engine->posts_in_a_row = 0;
 	any |= sv_engine_receive_polled_rings(engine, &demand);
@@ -50,14 +66,25 @@ SV_NOINLINE void sv_poll_for_poster(struct sv_engine *engine)
 	sv_engine_receive_polled_rings(engine, NULL);
 }
 
+/* What the program waits for may hang on a shard that it has just stopped polling. */
+static bool receive_for_all(struct sv_process *process)
+{
+	bool any = false;
+
+	sv_for_each_engine(engine, process) {
+		if (sv_shm_any_input(&engine->shm, true) && sv_engine_try_lock(engine)) {
+			any |= sv_engine_receive_rings(engine);
+			sv_engine_finish(engine);
+		}
+	}
+	return any;
+}
+
 SV_NOINLINE void sv_poll_idle(struct sv_engine *engine, uint32_t idle)
 {
-	if (sv_shm_any_input(&engine->shm, true)) {
-		sv_engine_lock(engine);
-		sv_engine_receive_rings(engine);
-		sv_engine_finish(engine);
+	if (receive_for_all(engine->process)) {
 		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
-	} else if (idle >= YIELD_FROM) {
+	} else if (sv_wait_yields(idle)) {
 		/* Whoever is to send us something may be waiting for this processor. */
 		sched_yield();
 	}
@@ -70,6 +97,10 @@ void sv_poll_arm(struct sv_engine *engine, struct sv_cq *cq, enum sv_arming armi
 		sv_engine_receive_rings(engine);
 	sv_cq_set_pace(cq, SV_PACE_FREE);
 	sv_cq_arm(cq, SV_MAX(cq->arming, arming));
+	if (!cq->placement.settled)
+		return;
 	sv_engine_resume(engine);
 	sv_engine_listen(engine);
+	sv_for_each_engine_in(tied, engine->process, engine->ties)
+		sv_engine_wake(tied);
 }

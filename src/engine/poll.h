@@ -11,9 +11,6 @@
 #include "device/cq.h"
 #include "engine/engine.h"
 
-/* After this many polls in a row have found nothing, each further such run does a slower check. */
-#define SV_IDLE_RUN 256
-
 /* Receives, under the lock, for a poll that wants so many entries of this CQ. */
 void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted);
 /* Receives for a program that keeps posting, so that the thread need not wake to take its ACKs. */
@@ -44,7 +41,7 @@ static SV_INLINE bool sv_poll_has_work(struct sv_engine *engine, struct sv_cq *c
 		}
 		sv_cq_set_pace(cq, SV_PACE_FREE);
 	}
-	return sv_shm_peek(&engine->shm) || sv_engine_duties(engine);
+	return sv_shm_peek(&engine->shm) || sv_engine_left(engine);
 }
 
 static SV_INLINE void sv_poll_found_nothing(struct sv_engine *engine)

@@ -5,32 +5,68 @@
 #include "device/ah.h"
 #include "device/qp_rules.h"
 #include "engine/shared_qp.h"
+#include "engine/tapping.h"
 #include "engine/transmit.h"
 #include "transport/retry.h"
 #include "transport/state.h"
 #include "transport/window.h"
 
-int sv_engine_number(struct sv_engine *engine, struct sv_table *table, uint16_t *last, void *object,
+int sv_engine_take_slot(struct sv_engine *engine)
+{
+	struct sv_shard *shard = &engine->shard;
+	int error = sv_shm_take_slot(&engine->shm);
+
+	if (error)
+		return error;
+	if (shard->lease_count == 1) {
+		shard->last_qp_index = sv_random_next(&shard->random) % SV_SLOT_SIZE;
+		shard->last_srq_index = sv_random_next(&shard->random) % SV_SLOT_SIZE;
+	}
+	sv_tapping_add_sender(engine, shard->leases[shard->lease_count - 1]);
+	return 0;
+}
+
+/* Numbers count up, so that a packet for a destroyed QP does not soon find a new one. */
+static bool find_number(const struct sv_shard *shard, struct sv_table *table, uint32_t *last,
+			void *object, uint32_t *number)
+{
+	uint32_t leased = shard->lease_count * SV_SLOT_SIZE;
+
+	for (uint32_t tries = table->count < leased / 4 * 3 ? leased : 0; tries; tries--) {
+		*last = (*last + 1) % leased;
+
+		uint32_t candidate = (uint32_t)shard->leases[*last / SV_SLOT_SIZE] << SV_SLOT_SHIFT |
+				     *last % SV_SLOT_SIZE;
+
+		if (sv_table_insert(table, candidate, object)) {
+			*number = candidate;
+			return true;
+		}
+	}
+	return false;
+}
+
+int sv_engine_number(struct sv_engine *engine, struct sv_table *table, uint32_t *last, void *object,
 		     uint32_t *number)
 {
-	if (table->count > UINT16_MAX / 2 || sv_table_reserve(table))
-		return ENOMEM;
-	/* Numbers count up, so that a packet for a destroyed QP does not soon find a new one. */
-	do
-		*number = (uint32_t)engine->shard.slot << SV_SLOT_SHIFT | ++*last;
-	while (!sv_table_insert(table, *number, object));
-	return 0;
+	int error = 0;
+
+	if (sv_table_reserve(table))
+		return sv_refuse_errno(&engine->device->log, ENOMEM, "number the queue");
+	while (!error && !find_number(&engine->shard, table, last, object, number))
+		error = sv_engine_take_slot(engine);
+	return error;
 }
 
 int sv_engine_add_qp(struct sv_engine *engine, struct sv_qp *qp)
 {
-	struct sv_device *device = engine->device;
+	int error = sv_engine_number(engine, &engine->shard.qps, &engine->shard.last_qp_index, qp,
+				     &qp->number);
 
-	if (sv_engine_number(engine, &engine->shard.qps, &engine->shard.last_qp_index, qp,
-			     &qp->number))
-		return sv_refuse_errno(&device->log, ENOMEM, "number the QP");
+	if (error)
+		return error;
 	qp->executor.qp_number = qp->number;
-	qp->ordinal = ++device->qps_created;
+	qp->ordinal = ++engine->process->qps_created;
 	sv_retry_init(qp);
 	return 0;
 }

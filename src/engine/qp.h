@@ -16,8 +16,10 @@ bool sv_engine_modify_qp(struct sv_engine *engine, struct sv_qp *qp, const struc
 /* In a forked child whose links are closed: makes every QP inert. */
 void sv_engine_disown_qps(struct sv_engine *engine);
 
-/* A number for an XRC SRQ, or a QP, whose top byte is our slot. Returns 0 or ENOMEM. */
-int sv_engine_number(struct sv_engine *engine, struct sv_table *table, uint16_t *last, void *object,
+/* Leases the shard's first slot, or a further one. Returns 0, or refuses the verb. */
+int sv_engine_take_slot(struct sv_engine *engine);
+/* A number in one of our slots, for an XRC SRQ or a QP. Returns 0, or refuses the verb. */
+int sv_engine_number(struct sv_engine *engine, struct sv_table *table, uint32_t *last, void *object,
 		     uint32_t *number);
 
 #endif

@@ -12,7 +12,8 @@ enum {
 	PACKET_COST = 4096,
 	LARGE_PAYLOAD = 1024,
 	STREAM_LOOKAHEAD = 3, /* Cache lines. */
-	LOOP_ROUNDS = 16
+	LOOP_ROUNDS = 16,
+	SIBLING_ROUNDS = 64,
 };
 
 static void deliver_to_client(struct sv_engine *engine, const struct sv_incoming *incoming)
@@ -22,8 +23,8 @@ static void deliver_to_client(struct sv_engine *engine, const struct sv_incoming
 		     (packet->opcode == (SV_SERVICE_UD | SV_OP_SEND_ONLY) &&
 		      packet->qkey == SV_GSI_QKEY);
 
-	if (valid && !engine->client && engine->attach_client && !engine->thread.stopping)
-		engine->attach_client(engine);
+	if (valid && !engine->client && engine->network && !engine->thread.stopping)
+		engine->process->attach_client(engine);
 	if (valid && engine->client)
 		engine->client->receive(engine->client, incoming);
 	else
@@ -85,7 +86,7 @@ static bool pace(struct sv_inbox *inbox, const struct sv_demand *demand)
 {
 	/* A writer that streams is waiting for this room. */
 	sv_ring_publish_position(&inbox->reader);
-	if (!demand || sv_cq_count(demand->cq) < demand->wanted || demand->cq->shard->armed_cqs)
+	if (!demand || sv_cq_count(demand->cq) < demand->wanted || demand->cq->placement.shard->armed_cqs)
 		return false;
 	sv_cq_set_pace(demand->cq, SV_PACE_GAP_DUE);
 	return true;
@@ -168,7 +169,7 @@ bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_de
 static void note_network_use(struct sv_engine *engine)
 {
 	engine->thread.network_used = true;
-	sv_engine_set_duty(engine, SV_DUTY_NETWORK, true);
+	sv_engine_set_left(engine, SV_LEFT_NETWORK, true);
 }
 
 bool sv_engine_receive_network(struct sv_engine *engine)
@@ -181,13 +182,13 @@ bool sv_engine_receive_network(struct sv_engine *engine)
 
 bool sv_engine_resume(struct sv_engine *engine)
 {
-	uint32_t duties = sv_engine_duties(engine);
-	bool any = duties & SV_DUTY_READY;
+	uint32_t left = sv_engine_left(engine);
+	bool any = left & SV_LEFT_READY;
 
-	sv_engine_set_duty(engine, SV_DUTY_READY, false);
-	if (duties & SV_DUTY_HELD_ACK)
+	sv_engine_set_left(engine, SV_LEFT_READY, false);
+	if (left & SV_LEFT_HELD_ACK)
 		sv_engine_release_ack(engine);
-	if (duties & SV_DUTY_STALLED)
+	if (left & SV_LEFT_STALLED)
 		any |= sv_path_resume_all(engine);
 	return any;
 }
@@ -202,13 +203,20 @@ bool sv_engine_progress(struct sv_engine *engine)
 	return any;
 }
 
-/* What a process sends to itself is delivered before the call that sent it returns. */
-static void drain_loop(struct sv_engine *engine)
+static bool receive_loops(struct sv_engine *engine)
 {
-	struct sv_inbox *loop = engine->shm.inboxes[engine->shard.slot];
+	bool any = false;
 
+	for (uint32_t i = 0; i < engine->shm.loop_count; i++)
+		any |= receive_records(engine, engine->shm.loops[i], NULL);
+	return any;
+}
+
+/* What a shard sends to itself is delivered before the call that sent it returns. */
+static void drain_loops(struct sv_engine *engine)
+{
 	for (int round = 0; round < LOOP_ROUNDS; round++) {
-		if (!loop->open || !receive_records(engine, loop, NULL))
+		if (!receive_loops(engine))
 			return;
 		sv_path_resume_all(engine);
 		sv_engine_transmit(engine);
@@ -216,19 +224,77 @@ static void drain_loop(struct sv_engine *engine)
 	sv_engine_hand_over(engine);
 }
 
-SV_NOINLINE void sv_engine_settle(struct sv_engine *engine)
+static void stamp_timers(struct sv_engine *engine)
 {
 	struct sv_timers *timers = &engine->shard.timers;
 
-	if (engine->chores & SV_CHORE_LOOP)
-		drain_loop(engine);
-	if (engine->chores & SV_CHORE_FLUSH) {
-		sv_path_flush_network(engine);
-		note_network_use(engine);
-	}
-	engine->chores = 0;
 	if (sv_timers_need_stamp(timers)) {
 		sv_timers_stamp(timers, sv_now());
 		sv_engine_wake_by(engine, sv_timers_deadline(timers));
 	}
+}
+
+SV_NOINLINE void sv_engine_settle(struct sv_engine *engine)
+{
+	if (engine->to_flush & SV_FLUSH_LOOP)
+		drain_loops(engine);
+	if (engine->to_flush & SV_FLUSH_NETWORK) {
+		sv_path_flush_network(engine);
+		note_network_use(engine);
+	}
+	engine->to_flush &= SV_FLUSH_TIES;
+	stamp_timers(engine);
+	sv_for_each_engine_in(tied, engine->process, engine->ties)
+		stamp_timers(tied);
+}
+
+/* Returns the engines that have something to receive afterwards. */
+static uint64_t run_sibling(struct sv_engine *engine)
+{
+	if (sv_unlikely(engine->has_new_sibling) && atomic_exchange(&engine->has_new_sibling, false))
+		sv_shm_accept(&engine->shm);
+	sv_engine_receive_rings(engine);
+	sv_engine_resume(engine);
+	sv_engine_flush(engine);
+
+	uint64_t due = engine->siblings_due | (sv_shm_any_input(&engine->shm, false) ? engine->bit : 0);
+
+	engine->siblings_due = 0;
+	return due;
+}
+
+void sv_engine_run_siblings(struct sv_process *process, uint64_t due, bool all_locked)
+{
+	for (int round = 0; due && round < SIBLING_ROUNDS; round++) {
+		uint64_t later = 0;
+
+		sv_for_each_engine_in(engine, process, due) {
+			if (all_locked) {
+				later |= run_sibling(engine);
+			} else if (sv_engine_enter(engine)) {
+				later |= run_sibling(engine);
+				sv_unlock(sv_engine_guard(engine));
+			} else {
+				sv_engine_wake(engine);
+			}
+		}
+		due = later;
+	}
+	sv_for_each_engine_in(engine, process, due) {
+		if (all_locked) {
+			sv_engine_wake(engine);
+		} else if (sv_engine_enter(engine)) {
+			sv_engine_wake(engine);
+			sv_unlock(sv_engine_guard(engine));
+		}
+	}
+}
+
+SV_NOINLINE void sv_engine_unlock_and_run_siblings(struct sv_engine *engine)
+{
+	uint64_t due = engine->siblings_due;
+
+	engine->siblings_due = 0;
+	sv_unlock(sv_engine_guard(engine));
+	sv_engine_run_siblings(engine->process, due, false);
 }

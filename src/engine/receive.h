@@ -17,7 +17,12 @@ bool sv_engine_receive_rings(struct sv_engine *engine);
 /* Only those that sv_shm_peek() looks at, and no held ACK. `demand` may be NULL. */
 bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_demand *demand);
 bool sv_engine_receive_network(struct sv_engine *engine);
-/* Takes up the duties that earlier batches have left, apart from the network. */
+/* Takes up the work that earlier batches have left, apart from the network. */
 bool sv_engine_resume(struct sv_engine *engine);
+/*
+ * What a process sends to itself is delivered before the call that sent it returns, up to a bound.
+ * The caller holds all the locks, or none.
+ */
+void sv_engine_run_siblings(struct sv_process *process, uint64_t due, bool all_locked);
 
 #endif

@@ -8,17 +8,14 @@
 enum {
 	ALLOWANCE = 16384,
 	MISSES_TO_QUIT = 3,
-	MAX_SKEPTICISM = 256,
+	MAX_BACKOFF = 256,
 	SPINS_PER_CLOCK = 8
 };
 
 void sv_reply_wait_learn(struct sv_reply_wait *wait)
 {
-	if (wait->lessons_to_ignore)
-		wait->lessons_to_ignore--;
-	else if (!wait->allowance)
-		*wait = (struct sv_reply_wait){ .allowance = ALLOWANCE,
-						.skepticism = wait->skepticism };
+	if (sv_backoff_take_chance(&wait->backoff) && !wait->allowance)
+		*wait = (struct sv_reply_wait){ .allowance = ALLOWANCE, .backoff = wait->backoff };
 }
 
 static void note_miss(struct sv_reply_wait *wait)
@@ -27,14 +24,13 @@ static void note_miss(struct sv_reply_wait *wait)
 	if (++wait->misses < MISSES_TO_QUIT)
 		return;
 	wait->allowance = 0;
-	wait->lessons_to_ignore = wait->skepticism;
-	wait->skepticism = (uint16_t)SV_MIN(2 * wait->skepticism + 1, MAX_SKEPTICISM);
+	sv_backoff_lose(&wait->backoff, MAX_BACKOFF);
 }
 
 SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 {
 	struct sv_reply_wait *wait = &engine->reply_wait;
-	bool network = sv_engine_duties(engine) & SV_DUTY_NETWORK;
+	bool network = sv_engine_left(engine) & SV_LEFT_NETWORK;
 	uint64_t deadline = sv_now() + PATIENCE;
 
 	wait->allowance--;
@@ -56,7 +52,7 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 		note_miss(wait);
 	} else {
 		wait->misses = 0;
-		wait->skepticism -= wait->skepticism > 0;
+		sv_backoff_win(&wait->backoff);
 	}
 	/* The answer is still to come, or the next one is, and no poll will be there for it. */
 	if (wait->misses || !wait->allowance)

@@ -13,6 +13,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/backoff.h"
+
 struct sv_engine;
 
 /* Under the engine's lock. */
@@ -20,8 +22,7 @@ struct sv_reply_wait {
 	bool due;	     /* A WRITE has left since the last one-sided message ended. */
 	uint16_t allowance;  /* How many more waits, before the habit must be learned again. */
 	uint8_t misses;	     /* In a row. */
-	uint16_t skepticism; /* How many lessons to ignore after the next disappointment. */
-	uint16_t lessons_to_ignore;
+	struct sv_backoff backoff;
 };
 
 /* The thread has had to deliver an answer, although the program polls. */

@@ -13,7 +13,7 @@
 struct holder {
 	struct sv_list node;
 	uint32_t handle;
-	uint8_t slot;
+	uint16_t slot;
 };
 
 /* SV_OP_XRC_CALL */
@@ -44,11 +44,11 @@ struct event {
 struct waiter {
 	struct sv_list node;
 	sem_t answered;
-	uint8_t slot;
+	uint16_t slot;
 	struct result *result;
 };
 
-static bool add_holder(struct sv_qp *qp, uint8_t slot, uint32_t handle)
+static bool add_holder(struct sv_qp *qp, uint16_t slot, uint32_t handle)
 {
 	struct holder *holder = malloc(sizeof(*holder));
 
@@ -60,7 +60,7 @@ static bool add_holder(struct sv_qp *qp, uint8_t slot, uint32_t handle)
 }
 
 /* Slot 0 stands for every process, and handle 0 for every handle. The last takes the QP along. */
-static void drop_holders(struct sv_engine *engine, struct sv_qp *qp, uint8_t slot, uint32_t handle)
+static void drop_holders(struct sv_engine *engine, struct sv_qp *qp, uint16_t slot, uint32_t handle)
 {
 	sv_list_for_each_safe(holder, &qp->holders, struct holder, node) {
 		if ((!slot || holder->slot == slot) && (!handle || holder->handle == handle)) {
@@ -103,7 +103,7 @@ static void explain_absence(struct sv_reason *reason)
 		"the XRC domain has no such receive QP, or the process that made it has ended");
 }
 
-static void serve(struct sv_engine *engine, uint8_t slot, const struct call *call,
+static void serve(struct sv_engine *engine, uint16_t slot, const struct call *call,
 		  struct result *result)
 {
 	struct sv_qp *qp = sv_qp_find(&engine->shard, call->qp_number);
@@ -129,7 +129,6 @@ static void call_other_process(struct sv_engine *engine, const struct call *call
 {
 	struct waiter waiter = { .slot = sv_slot_of(call->qp_number), .result = result };
 	const struct timespec deadline = sv_timespec(sv_clock_read(CLOCK_REALTIME) + CALL_PATIENCE);
-	const char *verb = engine->device->log.verb;
 
 	if (!sv_engine_send_control(engine, waiter.slot, SV_OP_XRC_CALL, call, sizeof(*call))) {
 		explain_absence(&result->reason);
@@ -140,11 +139,12 @@ static void call_other_process(struct sv_engine *engine, const struct call *call
 	sem_init(&waiter.answered, 0, 0);
 	sv_list_append(&engine->calls, &waiter.node);
 	sv_engine_listen(engine);
-	sv_engine_finish(engine);
+
+	const char *verb = sv_pause_verb(engine->device);
+
 	while (sem_timedwait(&waiter.answered, &deadline) && errno == EINTR)
 		;
-	sv_engine_lock(engine);
-	engine->device->log.verb = verb;
+	sv_resume_verb(engine->device, verb);
 	sv_list_remove(&waiter.node);
 	sem_destroy(&waiter.answered);
 }
@@ -164,7 +164,7 @@ bool sv_shared_qp_call(struct sv_engine *engine, const struct sv_qp *handle,
 	};
 	struct result result = { .token = call.token };
 
-	if (sv_slot_of(call.qp_number) == engine->shard.slot)
+	if (sv_shard_has_slot(&engine->shard, sv_slot_of(call.qp_number)))
 		serve(engine, engine->shard.slot, &call, &result);
 	else
 		call_other_process(engine, &call, &result);
@@ -233,14 +233,14 @@ void sv_shared_qp_tell_holders(struct sv_qp *qp, enum ibv_event_type type)
 	}
 }
 
-static void drop_holders_everywhere(struct sv_engine *engine, uint8_t slot)
+static void drop_holders_everywhere(struct sv_engine *engine, uint16_t slot)
 {
 	sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
 		if (qp->type == IBV_QPT_XRC_RECV)
 			drop_holders(engine, qp, slot, 0);
 }
 
-void sv_shared_qp_peer_gone(struct sv_engine *engine, uint8_t slot)
+void sv_shared_qp_peer_gone(struct sv_engine *engine, uint16_t slot)
 {
 	drop_holders_everywhere(engine, slot);
 	sv_list_for_each(waiter, &engine->calls, struct waiter, node) {

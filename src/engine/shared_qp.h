@@ -27,7 +27,7 @@ bool sv_shared_qp_call(struct sv_engine *engine, const struct sv_qp *handle,
 
 void sv_shared_qp_receive(struct sv_engine *engine, const struct sv_incoming *incoming);
 void sv_shared_qp_tell_holders(struct sv_qp *qp, enum ibv_event_type type);
-void sv_shared_qp_peer_gone(struct sv_engine *engine, uint8_t slot);
+void sv_shared_qp_peer_gone(struct sv_engine *engine, uint16_t slot);
 /* In a forked child: frees its copies of the QPs, and makes the handles inert. */
 void sv_shared_qp_disown_all(struct sv_engine *engine);
 

@@ -38,10 +38,9 @@ static void resume_senders(struct sv_tap *tap)
 	sv_path_resume_all(engine_of(tap));
 }
 
-static void update_hooks(struct sv_engine *engine)
+static void update_hooks(struct sv_process *process, struct sv_device *device)
 {
-	struct sv_device *device = engine->device;
-	const struct sv_faults *faults = &engine->tap.faults;
+	const struct sv_faults *faults = &process->faults;
 	bool traces = sv_log_wants(&device->log, SV_LOG_TRACE);
 	unsigned int hooks = 0;
 
@@ -53,39 +52,52 @@ static void update_hooks(struct sv_engine *engine)
 		hooks |= SV_HOOK_CALLS;
 	if (sv_faults_have(faults, SV_FAULT_CALL) || sv_faults_have(faults, SV_FAULT_DEVICE_FATAL))
 		hooks |= SV_HOOK_FAILURES;
+	if (hooks)
+		sv_process_use_one_lock(process);
 	atomic_store_explicit(&device->hooks, hooks, memory_order_relaxed);
 	sv_list_for_each(file, &device->files, struct sv_file, node)
 		sv_list_for_each(cq, &file->objects[SV_OBJECT_CQ], struct sv_cq, object.node)
 			sv_cq_follow_hooks(cq);
 }
 
-bool sv_tapping_add_faults(struct sv_engine *engine, const char *text, struct sv_rule_error *error)
+bool sv_tapping_add_faults(struct sv_process *process, const char *text, struct sv_rule_error *error)
 {
-	struct sv_faults *faults = &engine->tap.faults;
+	struct sv_faults *faults = &process->faults;
 	unsigned int first = faults->count;
+	bool has_qps = false;
 
 	if (!sv_faults_add(faults, text, sv_now(), error))
 		return false;
+	sv_for_each_engine(engine, process)
+		has_qps |= engine->shard.qps.count;
 	for (unsigned int i = first; i < faults->count; i++)
-		faults->list[i].late = engine->shard.qps.count;
-	update_hooks(engine);
-	sv_injection_catch_up(engine);
+		faults->list[i].late = has_qps;
+	for (unsigned int i = 0; i < process->device_count; i++)
+		update_hooks(process, process->devices[i]);
+	sv_injection_catch_up(process);
 	return true;
 }
 
-bool sv_tapping_init(struct sv_engine *engine, struct sv_reason *reason)
+void sv_tapping_init_engine(struct sv_engine *engine)
 {
-	struct sv_device *device = engine->device;
-	const struct sv_config *config = &device->config;
-	struct sv_faults *faults = &engine->tap.faults;
-	struct sv_rule_error error;
-
 	sv_tap_init(&engine->tap, &engine->shard);
 	engine->tap.send = send_parcel;
 	engine->tap.relieved = resume_senders;
-	sv_injection_init(engine);
+	engine->tap.faults = &engine->process->faults;
+	engine->tap.capture = &engine->process->capture;
+}
+
+bool sv_tapping_init(struct sv_process *process, struct sv_reason *reason)
+{
+	struct sv_device *device = process->devices[0];
+	const struct sv_config *config = &device->config;
+	struct sv_faults *faults = &process->faults;
+	struct sv_rule_error error;
+
+	process->capture.fd = -1;
+	sv_injection_init(process);
 	faults->seed = config->has_seed ? config->seed : sv_random_next(&device->random);
-	if (!sv_tapping_add_faults(engine, config->faults, &error))
+	if (!sv_tapping_add_faults(process, config->faults, &error))
 		return sv_because(reason, SV_CAUSE_BAD_CONFIGURATION, "SOFTVERBS_FAULT: %.180s",
 				  error.text);
 	/* `run` would have chosen a seed, and said so. */
@@ -95,28 +107,27 @@ bool sv_tapping_init(struct sv_engine *engine, struct sv_reason *reason)
 	return true;
 }
 
-void sv_tapping_start(struct sv_engine *engine)
+void sv_tapping_start(struct sv_process *process)
 {
-	struct sv_device *device = engine->device;
-	struct sv_capture *capture = &engine->tap.capture;
+	struct sv_device *device = process->devices[0];
 
-	if (!device->config.pcap[0])
+	if (!device->config.pcap[0] || process->capture.owner == getpid())
 		return;
-	errno = sv_capture_open(capture, device->config.pcap, &device->log, false);
+	errno = sv_capture_open(&process->capture, device->config.pcap, &device->log, false);
 	if (errno)
 		sv_log(&device->log, SV_LOG_WARN, "cannot capture to %.600s: %m",
 		       device->config.pcap);
-	engine->shm.capture = capture->id;
-	for (unsigned int i = 0; capture->id && i < SV_MAX_GIDS; i++)
-		if (device->port.gids[i].valid)
-			sv_capture_declare_sender(capture, &device->port.gids[i].gid,
-						  engine->shard.slot);
 }
 
-void sv_tapping_stop(struct sv_engine *engine)
+void sv_tapping_add_sender(struct sv_engine *engine, uint16_t slot)
 {
-	sv_capture_close(&engine->tap.capture);
-	engine->shm.capture = 0;
+	struct sv_capture *capture = &engine->process->capture;
+	const struct sv_gid_entry *gids = engine->device->port.gids;
+
+	engine->shm.capture = capture->id;
+	for (unsigned int i = 0; capture->id && i < SV_MAX_GIDS; i++)
+		if (gids[i].valid)
+			sv_capture_declare_sender(capture, &gids[i].gid, slot);
 }
 
 SV_COLD enum sv_send_result sv_tapping_send(struct sv_path *path,
@@ -132,13 +143,15 @@ SV_COLD enum sv_send_result sv_tapping_send(struct sv_path *path,
 
 SV_COLD bool sv_tapping_receive(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
-	uint64_t sender_capture = incoming->slot ? engine->shm.inboxes[incoming->slot]->capture : 0;
+	const struct sv_inbox *inbox = engine->process->capture.id && incoming->slot
+					       ? sv_shm_find_inbox(&engine->shm, incoming->slot)
+					       : NULL;
 
 	if (sv_packet_operation(&incoming->packet) == SV_OPERATION_CONTROL)
 		return true;
-	if (!sv_tap_receive(&engine->tap, incoming, sender_capture))
+	if (!sv_tap_receive(&engine->tap, incoming, inbox ? inbox->capture : 0))
 		return false;
-	if (engine->watch_arrival)
-		engine->watch_arrival(&engine->shard, &incoming->packet);
+	if (engine->process->watch_arrival)
+		engine->process->watch_arrival(&engine->shard, incoming);
 	return true;
 }

@@ -10,8 +10,6 @@
 #include "engine/network.h"
 #include "engine/receive.h"
 
-/* The longest that work waits when a program stops polling without warning. */
-#define TICK SV_MILLISECOND
 #define FULL_SOCKET_RETRY (100 * SV_MICROSECOND)
 /* Longer than a wake-up costs, and short enough to matter little when it was in vain. */
 #define LINGER (40 * SV_MICROSECOND)
@@ -38,6 +36,11 @@ static void kick(struct sv_thread *thread)
 
 	if (atomic_exchange(&thread->wake_at, 0))
 		sv_fd_write(thread->kick_fd, &one, sizeof(one));
+}
+
+void sv_engine_wake(struct sv_engine *engine)
+{
+	kick(&engine->thread);
 }
 
 void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline)
@@ -102,7 +105,7 @@ static uint32_t polls(const struct sv_engine *engine)
 void sv_engine_give_way(struct sv_engine *engine)
 {
 	sv_engine_finish(engine);
-	for (int i = 0; i < GIVE_WAY_SPINS && sv_lock_is_wanted(&engine->lock); i++)
+	for (int i = 0; i < GIVE_WAY_SPINS && sv_lock_is_wanted(sv_engine_guard(engine)); i++)
 		sv_cpu_relax();
 }
 
@@ -115,7 +118,7 @@ static bool await_work(struct sv_engine *engine, uint64_t deadline)
 
 	sv_engine_give_way(engine);
 	for (unsigned int spins = 0; polls(engine) == polls_before; spins++) {
-		found = sv_shm_any_input(&engine->shm, false) || sv_engine_duties(engine);
+		found = sv_shm_any_input(&engine->shm, false) || sv_engine_left(engine);
 		if (found || (spins % 16 == 15 && sv_now() >= deadline))
 			break;
 		sv_cpu_relax();
@@ -132,14 +135,12 @@ static bool await_work(struct sv_engine *engine, uint64_t deadline)
 static bool linger(struct sv_engine *engine, uint64_t now)
 {
 	struct sv_thread *thread = &engine->thread;
-	uint64_t end = SV_MIN(now + TICK, sv_timers_deadline(&engine->shard.timers));
+	uint64_t end = SV_MIN(now + SV_TICK, sv_timers_deadline(&engine->shard.timers));
 	uint64_t deadline = now + LINGER;
 	bool fruitful = false;
 
-	if (thread->linger_pause) {
-		thread->linger_pause--;
+	if (!sv_backoff_take_chance(&thread->linger))
 		return false;
-	}
 	while (now < deadline && await_work(engine, deadline)) {
 		bool worked = sv_engine_progress(engine);
 
@@ -148,80 +149,73 @@ static bool linger(struct sv_engine *engine, uint64_t now)
 			deadline = now + LINGER;
 		fruitful |= worked;
 		if (now >= end && worked) {
-			thread->linger_backoff = 0;
+			thread->linger = (struct sv_backoff){ 0 };
 			return true;
 		}
 	}
-	thread->linger_backoff =
-		fruitful ? 0 : SV_MIN(2 * thread->linger_backoff + 1, MAX_LINGER_BACKOFF);
-	thread->linger_pause = thread->linger_backoff / 2;
+	if (fruitful)
+		thread->linger = (struct sv_backoff){ 0 };
+	else
+		sv_backoff_lose(&thread->linger, MAX_LINGER_BACKOFF);
 	return false;
 }
 
-/* What one look at the engine found. */
-struct look {
-	uint64_t now;
-	bool woken;   /* By something other than the time. */
-	bool polling; /* The program has polled since the last look, and is not about to sleep. */
-	bool polls_serve; /* Its polls have taken one-sided packets. */
-	bool served;	  /* This look has. */
-};
-
-static enum sv_doorbell choose_doorbell(const struct look *look)
-{
-	if (!look->polling)
-		return SV_DOORBELL_ASLEEP;
-	/* While polls get to one-sided packets first, waking us for them would only slow them down.
-	 */
-	return look->polls_serve && !look->served ? SV_DOORBELL_DRAINING : SV_DOORBELL_POLLED;
-}
-
 /* The socket cannot tell which packets a poll would take, so guess from the recent ones. */
-static bool choose_to_watch_network(struct sv_engine *engine, const struct look *look)
+static bool choose_to_watch_network(struct sv_engine *engine, const struct sv_look *look)
 {
 	struct sv_thread *thread = &engine->thread;
 
 	if (!thread->network_used && !look->woken)
-		sv_engine_set_duty(engine, SV_DUTY_NETWORK, false);
+		sv_engine_set_left(engine, SV_LEFT_NETWORK, false);
 	thread->network_used = false;
 	if (look->served)
 		thread->serves_network_until = look->now + NETWORK_SERVICE;
 	return thread->doorbell == SV_DOORBELL_ASLEEP ||
-	       !(sv_engine_duties(engine) & SV_DUTY_NETWORK) ||
+	       !(sv_engine_left(engine) & SV_LEFT_NETWORK) ||
 	       (thread->doorbell == SV_DOORBELL_POLLED && look->now < thread->serves_network_until);
 }
 
+static bool has_armed_cqs(const struct sv_engine *engine)
+{
+	sv_for_each_engine_in(other, engine->process, engine->ties | engine->bit)
+		if (other->shard.armed_cqs)
+			return true;
+	return false;
+}
+
+/* With the doorbells set. True if there is work to do before sleeping. */
+static bool recheck_rings(struct sv_engine *engine, struct sv_nap nap)
+{
+	if (nap.rings == SV_RINGS_RESTART)
+		return sv_shm_any_input(&engine->shm, true) || (sv_engine_left(engine) & SV_LEFT_READY);
+	if (nap.rings == SV_RINGS_LEAVE || !sv_engine_receive_rings(engine))
+		return false;
+	return sv_shm_any_input(&engine->shm, false) && polls(engine) == engine->thread.polls_seen;
+}
+
 /* Sets the doorbells and the time to wake. False if there is work to do first. */
-static bool prepare_to_sleep(struct sv_engine *engine, const struct look *look)
+static bool prepare_to_sleep(struct sv_engine *engine, struct sv_look *look)
 {
 	struct sv_thread *thread = &engine->thread;
-	enum sv_doorbell before = thread->doorbell;
 
-	thread->doorbell = engine->shard.armed_cqs ? SV_DOORBELL_ASLEEP : choose_doorbell(look);
-	sv_shm_set_doorbells(&engine->shm, thread->doorbell);
+	look->armed = has_armed_cqs(engine);
+	look->has_ready_qps = sv_engine_left(engine) & SV_LEFT_READY;
 
-	/* Senders have said nothing of what they wrote while they took us to be awake. */
-	bool unannounced = look->woken || thread->doorbell != before;
+	struct sv_nap nap = sv_wait_plan(look);
 
-	if (thread->doorbell == SV_DOORBELL_ASLEEP
-		    ? sv_shm_any_input(&engine->shm, true) ||
-			      (sv_engine_duties(engine) & SV_DUTY_READY)
-		    : unannounced && sv_engine_receive_rings(engine) &&
-			      sv_shm_any_input(&engine->shm, false) &&
-			      polls(engine) == thread->polls_seen)
+	thread->doorbell = nap.doorbell;
+	sv_shm_set_doorbells(&engine->shm, nap.doorbell);
+	if (recheck_rings(engine, nap))
 		return false;
+	sv_path_plan_sweep(engine);
 	sv_engine_flush(engine);
 	thread->watches_network = engine->network && choose_to_watch_network(engine, look);
-	/* One more look after falling asleep finds what a sender wrote without a fence. */
-	thread->ticking = thread->doorbell != SV_DOORBELL_ASLEEP || unannounced ||
-			  (sv_engine_duties(engine) & SV_DUTY_READY);
-
-	uint64_t due_at = sv_timers_deadline(&engine->shard.timers);
-
+	thread->ticking = nap.ticking || (sv_engine_left(engine) & SV_LEFT_READY);
+	look->due_at = sv_timers_deadline(&engine->shard.timers);
 	if (sv_list_is_linked(&engine->network_path.stalled_node))
-		due_at = SV_MIN(due_at, look->now + FULL_SOCKET_RETRY);
-	thread->due_at = due_at;
-	thread->wake_at = SV_MIN(due_at, thread->ticking ? look->now + TICK : SV_NEVER);
+		look->due_at = SV_MIN(look->due_at, look->now + FULL_SOCKET_RETRY);
+	thread->due_at = look->due_at;
+	thread->wake_at = sv_wait_until(look, thread->ticking);
 	return true;
 }
 
@@ -229,9 +223,9 @@ static bool prepare_to_sleep(struct sv_engine *engine, const struct look *look)
 static bool skip_tick(struct sv_engine *engine, uint64_t *wake_at)
 {
 	struct sv_thread *thread = &engine->thread;
-	uint64_t next = sv_now() + TICK;
+	uint64_t next = sv_now() + SV_TICK;
 
-	if (!*wake_at || polls(engine) == thread->polls_seen || !sv_lock_is_held(&engine->lock) ||
+	if (!*wake_at || polls(engine) == thread->polls_seen || !sv_lock_is_held(sv_engine_guard(engine)) ||
 	    !atomic_compare_exchange_strong(&thread->wake_at, wake_at, next) ||
 	    thread->due_at < next)
 		return false;
@@ -255,7 +249,7 @@ static bool wait_for_events(struct sv_engine *engine, bool sleeps)
 	struct pollfd sources[SOURCE_COUNT] = {
 		[KICK] = { thread->kick_fd, POLLIN, 0 },
 		[WATCHES] = { engine->watcher.fd, POLLIN, 0 },
-		[NETWORK] = { thread->watches_network ? sv_network_fd(engine) : -1, POLLIN, 0 },
+		[NETWORK] = { thread->watches_network && engine->network ? sv_network_fd(engine) : -1, POLLIN, 0 },
 	};
 	uint64_t wake_at = sleeps ? thread->wake_at : 0;
 	uint64_t count;
@@ -268,7 +262,7 @@ static bool wait_for_events(struct sv_engine *engine, bool sleeps)
 	/* The program has closed our descriptors: carry on by the clock, and do not spin. */
 	if ((sources[KICK].revents | sources[WATCHES].revents | sources[NETWORK].revents) &
 	    POLLNVAL)
-		nanosleep(&(struct timespec){ .tv_nsec = TICK }, NULL);
+		sv_sleep(SV_TICK);
 	sv_engine_lock(engine);
 	if (sleeps && !thread->wake_at)
 		sv_fd_read(thread->kick_fd, &count, sizeof(count));
@@ -282,34 +276,56 @@ static bool wait_for_events(struct sv_engine *engine, bool sleeps)
 static bool take_a_look(struct sv_engine *engine, bool woken)
 {
 	struct sv_thread *thread = &engine->thread;
-	struct look look = {
+	struct sv_look look = {
 		.now = sv_now(),
+		.due_at = sv_timers_deadline(&engine->shard.timers),
+		.doorbell = thread->doorbell,
 		.woken = woken,
-		.polling = polls(engine) != thread->polls_seen && !engine->shard.armed_cqs,
+		.polled = polls(engine) != thread->polls_seen,
+		.armed = has_armed_cqs(engine),
 		.polls_serve = engine->one_sided != thread->one_sided_seen,
+		.network_used = thread->network_used,
 	};
 	uint32_t one_sided = engine->one_sided;
 	bool reply_due = engine->reply_wait.due;
 	bool worked = false;
 
 	thread->polls_seen = polls(engine);
-	/* Receiving is left to a program that polls: it may not have posted its receives yet. */
-	if (woken || !look.polling || thread->doorbell == SV_DOORBELL_DRAINING ||
-	    sv_timers_deadline(&engine->shard.timers) <= look.now || thread->network_used)
+	if (sv_wait_receives(&look))
 		worked = sv_engine_progress(engine);
 	sv_timers_expire(&engine->shard.timers, look.now);
 	sv_engine_flush(engine);
 	look.served = engine->one_sided != one_sided;
-	if (look.served && look.polling && reply_due)
+	if (look.served && sv_look_finds_polling(&look) && reply_due)
 		sv_reply_wait_learn(&engine->reply_wait);
+	look.streaming = thread->lingering ||
+			 (worked && (sv_engine_left(engine) & (SV_LEFT_READY | SV_LEFT_STALLED)));
 
-	bool streaming = worked && (sv_engine_duties(engine) & (SV_DUTY_READY | SV_DUTY_STALLED));
-	bool busy = !look.polling && (look.served || streaming || thread->lingering) &&
-		    linger(engine, look.now);
+	bool busy = sv_wait_spins(&look) && linger(engine, look.now);
 
 	thread->one_sided_seen = engine->one_sided;
 	thread->lingering = busy;
 	return !busy && prepare_to_sleep(engine, &look);
+}
+
+/* A question is about the whole process. */
+static void answer_requests(struct sv_engine *engine)
+{
+	struct sv_process *process = engine->process;
+	int file;
+	int connection;
+
+	if (sv_list_is_empty(&engine->shm.requests))
+		return;
+	sv_engine_finish(engine);
+	sv_process_lock(process);
+	while (sv_shm_take_request(&engine->shm, &file, &connection)) {
+		process->serve_request(process, file);
+		sv_fd_close(&file);
+		sv_fd_close(&connection);
+	}
+	sv_process_unlock(process);
+	sv_engine_lock(engine);
 }
 
 static void *run(void *argument)
@@ -319,15 +335,33 @@ static void *run(void *argument)
 
 	prctl(PR_SET_NAME, "softverbs");
 	prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK);
+	engine->process->thread_count++;
 	engine->thread.started = true;
 	sv_engine_lock(engine);
 	while (!engine->thread.stopping) {
 		bool sleeps = take_a_look(engine, woken);
 
 		woken = wait_for_events(engine, sleeps && !engine->thread.stopping);
+		answer_requests(engine);
 	}
-	sv_unlock(&engine->lock);
+	engine->process->thread_count--;
+	sv_unlock(sv_engine_guard(engine));
 	return NULL;
+}
+
+/* A real-time caller that spins would never let a thread of its own rank and processor run. */
+static void stand_apart_from_real_time(pthread_attr_t *attributes)
+{
+	int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+	cpu_set_t all;
+
+	if (policy != SCHED_FIFO && policy != SCHED_RR)
+		return;
+	memset(&all, 0xff, sizeof(all));
+	pthread_attr_setaffinity_np(attributes, sizeof(all), &all);
+	pthread_attr_setinheritsched(attributes, PTHREAD_EXPLICIT_SCHED);
+	pthread_attr_setschedpolicy(attributes, SCHED_OTHER);
+	pthread_attr_setschedparam(attributes, &(struct sched_param){ 0 });
 }
 
 /* The thread takes none of the program's signals. */
@@ -338,6 +372,7 @@ static int create_thread(struct sv_engine *engine)
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	stand_apart_from_real_time(&attributes);
 	sv_signals_hold(&saved);
 
 	int error = pthread_create(&engine->thread.id, &attributes, run, engine);
@@ -361,17 +396,14 @@ int sv_thread_start(struct sv_engine *engine)
 	/* A thread that starts holds a sanitizer's locks, which a fork would leave held for ever.
 	 */
 	while (!error && !thread->started)
-		sched_yield();
+		sv_sleep(SV_MICROSECOND);
 	return error;
 }
 
-void sv_thread_stop(struct sv_engine *engine)
+void sv_thread_ask_to_stop(struct sv_engine *engine)
 {
 	engine->thread.stopping = true;
 	kick(&engine->thread);
-	sv_engine_finish(engine);
-	pthread_join(engine->thread.id, NULL);
-	sv_engine_lock(engine);
 }
 
 void sv_thread_forget(struct sv_thread *thread)

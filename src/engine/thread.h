@@ -7,7 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "link/ring.h"
+#include "base/backoff.h"
+#include "engine/wait.h"
 
 struct sv_engine;
 
@@ -35,20 +36,21 @@ struct sv_thread {
 	/* The thread's own. */
 	bool lingering;
 	uint32_t polls_seen;
-	uint32_t linger_pause; /* Chances to let pass before it lingers again. */
-	uint32_t linger_backoff;
+	struct sv_backoff linger;
 	uint64_t serves_network_until;
 };
 
 /* Returns 0 or an errno. */
 int sv_thread_start(struct sv_engine *engine);
-/* Releases the lock while it waits for the thread to end. */
-void sv_thread_stop(struct sv_engine *engine);
+/* The caller then releases the lock, and joins the thread. */
+void sv_thread_ask_to_stop(struct sv_engine *engine);
 /* In a forked child, or after the thread has ended. */
 void sv_thread_forget(struct sv_thread *thread);
 
 /* Releases the lock, and lets waiting callers have it first. */
 void sv_engine_give_way(struct sv_engine *engine);
+/* Has the thread look again, if it sleeps. */
+void sv_engine_wake(struct sv_engine *engine);
 /* Makes sure that the thread runs by a deadline. */
 void sv_engine_wake_by(struct sv_engine *engine, uint64_t deadline);
 /* Work is left over: unless a poll takes it up, the thread will. */

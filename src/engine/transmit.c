@@ -28,12 +28,12 @@ static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct
 /* The peer finds a held ACK only if it is looking. */
 static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struct sv_packet *ack)
 {
-	if (engine->holder || path->kind != SV_PATH_RING || path->backlog_count ||
-	    sv_device_has_hook(engine->device, SV_HOOK_PACKETS) || path->outbox.is_loop ||
+	if (engine->held_ack_path || path->kind != SV_PATH_RING || path->backlog_count ||
+	    sv_device_has_hook(engine->device, SV_HOOK_PACKETS) || path->outbox.is_at_home ||
 	    sv_outbox_doorbell(&path->outbox) == SV_DOORBELL_ASLEEP ||
 	    !sv_ring_hold_ack(&path->outbox.writer, ack))
 		return false;
-	sv_engine_set_holder(engine, path);
+	sv_engine_set_held_ack(engine, path);
 	sv_engine_count_sent(engine, ack);
 	return true;
 }
@@ -54,12 +54,12 @@ void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
 
 void sv_engine_release_ack(struct sv_engine *engine)
 {
-	struct sv_outbox *outbox = &engine->holder->outbox;
+	struct sv_outbox *outbox = &engine->held_ack_path->outbox;
 
 	/* With a full ring the reader is busy, and then finds the ACK where it is held. */
 	if (sv_ring_release_ack(&outbox->writer))
 		sv_outbox_announce(outbox, false);
-	sv_engine_set_holder(engine, NULL);
+	sv_engine_set_held_ack(engine, NULL);
 }
 
 static SV_COLD void explain_discard(struct sv_engine *engine, const struct sv_outgoing *outgoing,
@@ -83,7 +83,7 @@ static struct sv_path *datagram_path(struct sv_engine *engine, const struct sv_o
 	if (sv_route_uses_network(outgoing->route, engine->device))
 		return &engine->network_path;
 	if (outgoing->route->flags & SV_ROUTE_LOCAL)
-		path = sv_path_to(engine, sv_slot_of(outgoing->packet.dest_qp), &reason);
+		path = sv_path_to_qp(engine, outgoing->route, outgoing->packet.dest_qp, &reason);
 	else
 		sv_reason_set(&reason, SV_CAUSE_NETWORK_OFF,
 			      "that address is not this host's, and the network is off");
@@ -158,7 +158,7 @@ void sv_engine_begin_post(struct sv_engine *engine, const struct sv_qp *qp)
 {
 	uint32_t run = ++engine->posts_in_a_row;
 
-	if (sv_unlikely(run % POSTS_PER_POLL == 0 || (sv_engine_duties(engine) & SV_DUTY_STALLED)))
+	if (sv_unlikely(run % POSTS_PER_POLL == 0 || (sv_engine_left(engine) & SV_LEFT_STALLED)))
 		sv_poll_for_poster(engine);
 	if (!qp->path || qp->path->kind != SV_PATH_RING)
 		return;
@@ -189,12 +189,12 @@ SV_NOINLINE void sv_engine_transmit(struct sv_engine *engine)
 							   ready_node));
 	}
 	if (sv_unlikely(!sv_list_is_empty(&shard->ready))) {
-		sv_engine_set_duty(engine, SV_DUTY_READY, true);
+		sv_engine_set_left(engine, SV_LEFT_READY, true);
 		sv_engine_hand_over(engine);
 	}
 }
 
-static bool send_parts(struct sv_engine *engine, uint8_t slot, struct sv_outgoing *outgoing)
+static bool send_parts(struct sv_engine *engine, uint16_t slot, struct sv_outgoing *outgoing)
 {
 	struct sv_path *path = NULL;
 
@@ -207,7 +207,7 @@ static bool send_parts(struct sv_engine *engine, uint8_t slot, struct sv_outgoin
 	return path;
 }
 
-bool sv_engine_send(struct sv_engine *engine, uint8_t slot, const struct sv_route *route,
+bool sv_engine_send(struct sv_engine *engine, uint16_t slot, const struct sv_route *route,
 		    const struct sv_packet *packet, const void *payload)
 {
 	struct sv_outgoing outgoing = {
@@ -222,7 +222,7 @@ bool sv_engine_send(struct sv_engine *engine, uint8_t slot, const struct sv_rout
 	return send_parts(engine, slot, &outgoing);
 }
 
-static bool tell(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
+static bool tell(struct sv_shard *shard, uint16_t slot, enum sv_control_opcode opcode,
 		 const struct iovec *parts, unsigned int count)
 {
 	struct sv_outgoing outgoing = { .packet = { .opcode = opcode, .pkey = SV_DEFAULT_PKEY } };
@@ -235,7 +235,7 @@ static bool tell(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode op
 	return slot && send_parts(sv_engine_of(shard), slot, &outgoing);
 }
 
-bool sv_engine_send_control(struct sv_engine *engine, uint8_t slot, enum sv_control_opcode opcode,
+bool sv_engine_send_control(struct sv_engine *engine, uint16_t slot, enum sv_control_opcode opcode,
 			    const void *payload, uint32_t size)
 {
 	sv_engine_send_acks(engine, false);

@@ -41,6 +41,7 @@ CAUSE(NO_ANSWER, 29, "no-answer", ETIMEDOUT, "")
 CAUSE(BAD_CONFIGURATION, 30, "bad-configuration", EINVAL, "")
 CAUSE(DEVICE_FAILED, 31, "device-failed", EIO, "")
 CAUSE(INJECTED, 32, "injected", EIO, "")
+CAUSE(REENTERED, 33, "reentered", EDEADLK, "have the handler set a flag, and make the call later")
 CAUSE(VENDOR_API, 47, "vendor-api", EOPNOTSUPP, "have the program use plain verbs")
 CAUSE(CONTEXT_CLOSED, 40, "context-closed", EBADF, "call ibv_close_device last, and once")
 CAUSE(NO_SUCH_XRCD, 48, "no-such-xrcd", EAGAIN, "pass O_CREAT to make it")
@@ -82,6 +83,7 @@ CAUSE(CQ_OVERRUN, 94, "cq-overrun", EOVERFLOW,
 CAUSE(BAD_QKEY, 95, "bad-qkey", EIO, "")
 CAUSE(PEER_REFUSED, 96, "peer-refused", EACCES, "")
 CAUSE(PEER_STALLED, 97, "peer-stalled", EIO, "")
+CAUSE(WRONG_DEVICE, 99, "wrong-device", EIO, "use a GID of the device that the peer's QP is on")
 CAUSE(UNACKED_EVENTS, 98, "unacked-events", EIO, "acknowledge every event that was read")
 
 /* 128 to 191: the connection manager. */

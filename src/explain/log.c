@@ -16,13 +16,18 @@ enum {
 	RATION_SECONDS = 10
 };
 
-/* The file is opened for each line, so the program can never close or reuse our descriptor. */
+/* The file is opened for each line, so that it can be rotated. */
 static int open_file(const struct sv_log *log)
 {
 	if (!log->file || !log->file[0])
 		return -1;
 	return (int)syscall(SYS_openat, AT_FDCWD, log->file,
 			    O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+}
+
+void sv_log_keep_file(struct sv_log *log)
+{
+	log->kept_file = sv_fd_own(open_file(log));
 }
 
 /* Seconds since 1970, as in a capture. A calendar date would take a lock of the program's. */
@@ -39,7 +44,8 @@ static void emit(const struct sv_log *log, const char *text)
 	char line[LINE_SIZE + 16];
 	int saved = errno;
 	int fd = open_file(log);
-	size_t size = fd >= 0 ? stamp(line) : 0;
+	int file = fd < 0 && log->kept_file > 0 ? log->kept_file : fd;
+	size_t size = file >= 0 ? stamp(line) : 0;
 
 	size += (size_t)snprintf(line + size, sizeof(line) - size, "softverbs: ");
 	for (; *text && size < LINE_SIZE; text++) {
@@ -51,7 +57,7 @@ static void emit(const struct sv_log *log, const char *text)
 			line[size++] = *text;
 	}
 	line[size++] = '\n';
-	sv_quiet_write(fd >= 0 ? fd : STDERR_FILENO, line, size);
+	sv_quiet_write(file >= 0 ? file : STDERR_FILENO, line, size);
 	sv_fd_close(&fd);
 	errno = saved;
 }
@@ -90,8 +96,10 @@ static uint32_t count_line(struct sv_log *log, enum sv_cause cause)
 
 	if (sv_log_wants(log, SV_LOG_INFO))
 		return 1;
-	if (!ration->lines || now - ration->period >= RATION_SECONDS)
-		*ration = (struct sv_log_ration){ .period = now };
+	if (!ration->lines || now - ration->period >= RATION_SECONDS) {
+		ration->period = now;
+		ration->lines = 0;
+	}
 	return ++ration->lines;
 }
 

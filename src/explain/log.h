@@ -18,17 +18,21 @@ enum sv_log_level {
 /* Room for the text of one explanation, without its subject and fix. */
 #define SV_TEXT_SIZE 200
 
-/* Guarded by the engine's lock, except that sv_log() needs none. */
+/* `verb` is under all the locks. Racing lines may lose a count of their ration, to no harm. */
 struct sv_log {
 	enum sv_log_level level;
 	const char *file;	    /* NULL or empty for stderr. */
+	int kept_file; /* From sv_log_keep_file(), or 0. */
 	struct sv_journal *journal; /* NULL but under `softverbs test`. */
 	const char *verb;	    /* The call in progress: the subject of its refusals. */
 	struct sv_log_ration {
-		uint32_t period;
-		uint32_t lines;
+		_Atomic uint32_t period;
+		_Atomic uint32_t lines;
 	} rations[SV_CAUSE_LIMIT];
 };
+
+/* Opens the file for good, in case the process loses the right to. */
+void sv_log_keep_file(struct sv_log *log);
 
 static inline bool sv_log_wants(const struct sv_log *log, enum sv_log_level level)
 {

@@ -382,3 +382,16 @@ int sv_port_find_gid(const struct sv_port *port, const union ibv_gid *gid)
 			return i;
 	return -1;
 }
+
+unsigned int sv_port_device_of_gid(const union ibv_gid *gid)
+{
+	if (rank_of(gid) != RANK_LINK_LOCAL)
+		return sv_device_of_loopback(gid);
+	for (unsigned int index = 1; index < SV_MAX_DEVICES; index++) {
+		const union ibv_gid loopback = sv_loopback_of_device(index);
+
+		if (gid->global.interface_id == guid_of_address(&loopback))
+			return index;
+	}
+	return 0;
+}

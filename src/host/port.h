@@ -38,6 +38,9 @@ enum ibv_gid_type sv_port_gid_type(const struct sv_port *port, const struct sv_c
 /* The GID by which messages name the port: its first, and link-local only if all are. */
 const union ibv_gid *sv_port_address(const struct sv_port *port);
 
+/* With the network off: the index of the further device that has a GID in any process, or 0. */
+unsigned int sv_port_device_of_gid(const union ibv_gid *gid);
+
 /* The index of a GID in the table, or -1. Of two entries with that GID, it is the RoCE v2 one. */
 int sv_port_find_gid(const struct sv_port *port, const union ibv_gid *gid);
 

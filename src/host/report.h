@@ -34,6 +34,7 @@ enum sv_record_type {
 	SV_RECORD_LISTENER,
 	SV_RECORD_CONNECTION,
 	SV_RECORD_FAULT,
+	SV_RECORD_DEVICE, /* Precedes the device's QPs, CQs, SRQs and regions. */
 	SV_RECORD_END, /* The last of every answer. */
 };
 
@@ -46,9 +47,12 @@ struct sv_record_header {
 struct sv_process_record {
 	uint64_t time; /* CLOCK_MONOTONIC */
 	uint32_t pid;  /* In its own namespace. */
-	uint32_t port_active;
 	char name[SV_REPORT_WORD];
-	char device[IBV_SYSFS_NAME_MAX];
+};
+
+struct sv_device_record {
+	uint32_t port_active;
+	char name[IBV_SYSFS_NAME_MAX];
 	union ibv_gid gid;
 	uint64_t counters[SV_COUNTER_COUNT];
 };

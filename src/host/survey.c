@@ -53,7 +53,9 @@ static int connect_to_listed(const char *line)
 	char flags[16];
 	char name[128];
 
-	int length = snprintf(user.prefix, sizeof(user.prefix), "softverbs/%u/", geteuid());
+	sv_users_init(&user.users);
+
+	int length = snprintf(user.prefix, sizeof(user.prefix), "softverbs/%u/", user.users.owner);
 
 	if (sscanf(line, "%*s %*s %*s %15s %*s %*s %*s @%127s", flags, name) != 2 ||
 	    strcmp(flags, LISTENING_FLAG) != 0 || strncmp(name, user.prefix, (size_t)length) != 0)

@@ -1,7 +1,6 @@
 #include "host/totals.h"
 
 #include <inttypes.h>
-#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,16 +8,12 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/descriptor.h"
 #include "base/hash.h"
-#include "host/registry.h"
-#include "host/report.h"
 #include "host/runtime_dir.h"
+#include "host/survey.h"
 
 #define TOTALS_SIZE (SV_COUNTER_COUNT * sizeof(uint64_t))
-/* For each process. One that is stopped never answers. */
-#define PATIENCE_MS 500
 
 /* The inode numbers of namespaces are reused, so that is only for kernels before 5.14. */
 static uint64_t network_namespace(void)
@@ -104,26 +99,12 @@ void sv_totals_publish(const struct sv_config *config, const uint64_t counters[S
 	errno = saved;
 }
 
-static void ask_to_publish(const struct sv_registry *registry, unsigned int slot)
-{
-	const struct sv_question question = { .type = SV_ASK_PUBLISH };
-	struct pollfd hang_up = { sv_registry_connect(registry, "slot/%u", slot), POLLIN, 0 };
-	int file = hang_up.fd < 0 ? -1 : sv_question_put(hang_up.fd, &question);
-	uint64_t deadline = sv_now() + PATIENCE_MS * SV_MILLISECOND;
-
-	while (file >= 0 && poll(&hang_up, 1, PATIENCE_MS) < 0 && sv_now() < deadline)
-		;
-	sv_fd_close(&file);
-	sv_fd_close(&hang_up.fd);
-}
-
 void sv_totals_collect(const struct sv_config *config, uint64_t totals[SV_COUNTER_COUNT])
 {
-	struct sv_registry registry;
+	struct sv_survey survey;
 
-	sv_registry_init(&registry, config);
-	for (unsigned int slot = 1; slot < SV_SLOT_LIMIT; slot++)
-		ask_to_publish(&registry, slot);
+	if (sv_survey_ask(&survey, 0, &(struct sv_question){ .type = SV_ASK_PUBLISH }))
+		sv_survey_free(&survey);
 
 	_Atomic uint64_t *shared = map_totals(config, 0);
 

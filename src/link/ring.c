@@ -1,12 +1,13 @@
 #include "link/ring.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/copy.h"
 #include "base/descriptor.h"
 #include "base/guard.h"
-#include "host/registry.h"
+#include "packet/slot.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Since Linux 5.14. */
@@ -23,6 +24,9 @@ enum {
 	SHORTCUT_MAX_LAG = 8 * 1024,
 	SHORTCUT_MAX_PAYLOAD = 1024,
 	BACKING_STEP = 64 * 1024, /* A multiple of any page size. */
+	LAPS_TO_GROW = 16,
+	MAX_MEDIUM_RINGS = 16,
+	MAX_LARGE_RINGS = 4,
 };
 
 /* A held ACK: a serial number, and the low bits of the QP number, the MSN and the PSN. */
@@ -34,6 +38,14 @@ enum {
 
 int sv_ring_create(void)
 {
+	struct rlimit size;
+
+	/* The kernel would answer with SIGXFSZ. */
+	if (getrlimit(RLIMIT_FSIZE, &size) == 0 && size.rlim_cur < sizeof(struct sv_ring)) {
+		errno = EFBIG;
+		return -1;
+	}
+
 	int fd = sv_fd_own(memfd_create("softverbs-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING));
 
 	if (fd >= 0 && (ftruncate(fd, sizeof(struct sv_ring)) ||
@@ -70,31 +82,80 @@ void sv_ring_unmap(struct sv_ring *ring)
 	munmap(ring, sizeof(*ring));
 }
 
-static uint32_t mask_for(bool large)
-{
-	return (large ? SV_RING_LARGE : SV_RING_SMALL) - 1;
-}
-
-void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring, bool large)
+void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring,
+			   struct sv_ring_budget *budget)
 {
 	*writer = (struct sv_ring_writer){ .ring = ring,
-					   .mask = mask_for(large),
-					   .backed = BACKING_STEP };
+					   .limit = SV_RING_SMALL,
+					   .backed = SV_RING_LARGE,
+					   .budget = budget };
 }
 
-void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring, bool large)
+void sv_ring_stop_writing(struct sv_ring_writer *writer)
+{
+	if (writer->limit == SV_RING_LARGE)
+		atomic_fetch_sub(&writer->budget->large, 1);
+	else if (writer->limit == SV_RING_MEDIUM)
+		atomic_fetch_sub(&writer->budget->medium, 1);
+	writer->limit = SV_RING_SMALL;
+	writer->backed = SV_RING_LARGE;
+	writer->full_laps = 0;
+}
+
+void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring)
 {
 	/* A poller without the lock may be reading this, and it never changes. */
 	if (!reader->ring)
 		reader->ring = ring;
 	atomic_store_explicit(&reader->position, 0, memory_order_relaxed);
-	atomic_store_explicit(&reader->mask, mask_for(large), memory_order_relaxed);
 	atomic_store_explicit(&reader->ack_serial, 0, memory_order_relaxed);
 }
 
-static uint32_t lap_size(const struct sv_ring_writer *writer)
+static bool claim(_Atomic uint32_t *count, uint32_t most)
 {
-	return writer->mask + 1;
+	if (atomic_fetch_add(count, 1) < most)
+		return true;
+	atomic_fetch_sub(count, 1);
+	return false;
+}
+
+static void grow(struct sv_ring_writer *writer)
+{
+	uint32_t limit = writer->limit;
+
+	if (claim(&writer->budget->large, MAX_LARGE_RINGS))
+		limit = SV_RING_LARGE;
+	else if (limit == SV_RING_SMALL && claim(&writer->budget->medium, MAX_MEDIUM_RINGS))
+		limit = SV_RING_MEDIUM;
+	writer->full_laps = 0;
+	if (limit == writer->limit)
+		return;
+	sv_ring_stop_writing(writer);
+	writer->limit = limit;
+	writer->backed = BACKING_STEP;
+}
+
+bool sv_ring_sweep(struct sv_ring_writer *writer)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	bool idle = writer->position == writer->swept_at;
+
+	writer->has_pages |= !idle;
+	writer->swept_at = writer->position;
+	/* Acquire: the reader has finished with all the records. Zeroes are no stamp to it. */
+	if (idle && writer->has_pages &&
+	    atomic_load_explicit(&writer->ring->consumed, memory_order_acquire) == writer->position) {
+		syscall(SYS_madvise, (uint8_t *)writer->ring + page,
+			(sizeof(*writer->ring) - page) & -page, MADV_REMOVE);
+		sv_ring_stop_writing(writer);
+		writer->has_pages = false;
+	}
+	return writer->has_pages;
+}
+
+static uint32_t rest_of_lap(uint64_t position)
+{
+	return SV_RING_LARGE - (position & SV_RING_MASK);
 }
 
 static uint32_t payload_offset(uint8_t opcode, uint32_t length)
@@ -106,17 +167,41 @@ static uint32_t payload_offset(uint8_t opcode, uint32_t length)
 	return length >= ALIGNED_FROM ? SV_ALIGN_UP(offset, SV_CACHE_LINE) : offset;
 }
 
-bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent)
+/* The line after the record must be free too, since its stamp may have to be cleared. */
+static uint32_t room_for(uint32_t length, bool urgent)
 {
-	/* The line after the record must be free too, since its stamp may have to be cleared. */
-	uint64_t end = writer->position + length + MAX_OVERHEAD + SV_CACHE_LINE +
-		       (urgent ? 0 : URGENT_ROOM);
+	return length + MAX_OVERHEAD + SV_CACHE_LINE + (urgent ? 0 : URGENT_ROOM);
+}
 
-	if (sv_likely(end - writer->consumed <= lap_size(writer)))
+static SV_INLINE bool is_free_until(struct sv_ring_writer *writer, uint64_t end)
+{
+	if (sv_likely(end - writer->consumed <= SV_RING_LARGE))
 		return true;
 	/* Acquire: pairs with the reader's release of its position. */
 	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
-	return end - writer->consumed <= lap_size(writer);
+	return end - writer->consumed <= SV_RING_LARGE;
+}
+
+/* Whether a record must wait for the next lap. It must fit there before the mark that ends this. */
+static SV_INLINE bool is_past_limit(const struct sv_ring_writer *writer, uint32_t length)
+{
+	uint32_t offset = writer->position & SV_RING_MASK;
+
+	return sv_unlikely(offset + length > writer->limit) && writer->limit < SV_RING_LARGE &&
+	       offset >= room_for(length, false);
+}
+
+static bool next_lap_has_room(struct sv_ring_writer *writer, uint32_t length)
+{
+	return is_free_until(writer, writer->position + rest_of_lap(writer->position) +
+					     room_for(length, false));
+}
+
+bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent)
+{
+	if (!urgent && is_past_limit(writer, length))
+		return next_lap_has_room(writer, length);
+	return is_free_until(writer, writer->position + room_for(length, urgent));
 }
 
 static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *record,
@@ -135,28 +220,29 @@ static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *r
 	atomic_store_explicit(&record->stamp, sv_ring_stamp(position), memory_order_release);
 }
 
-static uint32_t rest_of_lap(uint64_t position, uint32_t mask)
+static void end_lap(struct sv_ring_writer *writer)
 {
-	return mask + 1 - (position & mask);
+	struct sv_record *record = sv_ring_to_write(writer, writer->position);
+
+	record->mtu_shift = END_OF_LAP;
+	publish(writer, record, rest_of_lap(writer->position));
+	writer->took_shortcut = true;
 }
 
 /* Comes before a record, once in a lap. After a shortcut there is room for that record. */
 static SV_NOINLINE void consider_shortcut(struct sv_ring_writer *writer, uint32_t length)
 {
 	uint64_t position = writer->position;
-	uint64_t lap_end = position + rest_of_lap(position, writer->mask);
-	struct sv_record *record = sv_ring_to_write(writer, position);
+	uint64_t lap_end = position + rest_of_lap(position);
 
-	if ((position & writer->mask) < SHORT_LAP) {
-		writer->shortcut_at = lap_end - lap_size(writer) + SHORT_LAP;
+	if ((position & SV_RING_MASK) < SHORT_LAP) {
+		writer->shortcut_at = lap_end - SV_RING_LARGE + SHORT_LAP;
 		return;
 	}
 	writer->shortcut_at = lap_end + SHORT_LAP;
 	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
 	if (length <= SHORTCUT_MAX_PAYLOAD && position - writer->consumed <= SHORTCUT_MAX_LAG) {
-		record->mtu_shift = END_OF_LAP;
-		publish(writer, record, rest_of_lap(position, writer->mask));
-		writer->took_shortcut = true;
+		end_lap(writer);
 	} else if (writer->took_shortcut) {
 		/* The lines that were passed over may hold anything, of any age. */
 		writer->clean_from = SV_MAX(writer->clean_from, lap_end);
@@ -164,10 +250,29 @@ static SV_NOINLINE void consider_shortcut(struct sv_ring_writer *writer, uint32_
 	}
 }
 
-static SV_INLINE struct sv_record *next_record(struct sv_ring_writer *writer, uint32_t length)
+static SV_NOINLINE void reach_limit(struct sv_ring_writer *writer, uint32_t length)
+{
+	if (writer->full_laps >= LAPS_TO_GROW)
+		grow(writer);
+	if (is_past_limit(writer, length) && next_lap_has_room(writer, length)) {
+		end_lap(writer);
+		writer->full_laps++;
+	}
+}
+
+/* NULL if there is no room. An urgent record may pass the limit. */
+static SV_INLINE struct sv_record *next_record(struct sv_ring_writer *writer, uint32_t length,
+					       bool urgent)
 {
 	if (sv_unlikely(writer->position >= writer->shortcut_at))
 		consider_shortcut(writer, length);
+	if (is_past_limit(writer, length)) {
+		reach_limit(writer, length);
+		if (!urgent && is_past_limit(writer, length))
+			return NULL;
+	}
+	if (sv_unlikely(!is_free_until(writer, writer->position + room_for(length, urgent))))
+		return NULL;
 	return sv_ring_to_write(writer, writer->position);
 }
 
@@ -184,20 +289,22 @@ static SV_INLINE bool copy_payload(struct sv_ring_writer *writer, uint8_t *to,
 	return true;
 }
 
-/* On the first lap, a fault for each page would cost more than the copy. This may fail. */
+/* As a ring grows, a fault for each page would cost more than the copy. This may fail. */
 static SV_NOINLINE void back_more(struct sv_ring_writer *writer)
 {
 	int saved = errno;
 
 	(void)madvise((uint8_t *)writer->ring + writer->backed, BACKING_STEP, MADV_POPULATE_WRITE);
 	writer->backed += BACKING_STEP;
+	if (writer->backed >= writer->limit)
+		writer->backed = SV_RING_LARGE;
 	errno = saved;
 }
 
 static SV_INLINE void follow_long_record(struct sv_ring_writer *writer)
 {
-	writer->clean_from = writer->position + lap_size(writer);
-	if (sv_unlikely((writer->position & writer->mask) + BACKING_STEP / 4 > writer->backed))
+	writer->clean_from = writer->position + SV_RING_LARGE;
+	if (sv_unlikely((writer->position & SV_RING_MASK) + BACKING_STEP / 4 > writer->backed) && writer->backed < SV_RING_LARGE)
 		back_more(writer);
 }
 
@@ -205,15 +312,15 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 				  bool urgent)
 {
 	const struct sv_packet *packet = &outgoing->packet;
-	struct sv_record *record = next_record(writer, packet->length);
+	struct sv_record *record = next_record(writer, packet->length, urgent);
 	uint32_t offset = payload_offset(packet->opcode, packet->length);
 	uint32_t size = SV_ALIGN_UP(offset + packet->length, SV_CACHE_LINE);
 
-	if (sv_unlikely(!sv_ring_has_room(writer, packet->length, urgent)))
+	if (sv_unlikely(!record))
 		return SV_SEND_FULL;
 	/* The reader is spinning on the first line, so that one is written last and all at once. */
 	if (sv_unlikely(!copy_payload(writer, (uint8_t *)record + offset, outgoing))) {
-		writer->clean_from = writer->position + size + lap_size(writer);
+		writer->clean_from = writer->position + size + SV_RING_LARGE;
 		return SV_SEND_FAULT;
 	}
 
@@ -246,9 +353,9 @@ bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack
 
 bool sv_ring_release_ack(struct sv_ring_writer *writer)
 {
-	struct sv_record *record = next_record(writer, 0);
+	struct sv_record *record = next_record(writer, 0, true);
 
-	if (!sv_ring_has_room(writer, 0, true))
+	if (!record)
 		return false;
 	record->mtu_shift = ACK_ONLY;
 	publish(writer, record, SV_CACHE_LINE);
@@ -274,7 +381,7 @@ static SV_INLINE void take_ack(struct sv_ring_reader *reader, uint64_t ack,
 	packet->mtu_shift = 0;
 	packet->syndrome = SV_SYNDROME_ACK;
 	packet->pkey = SV_DEFAULT_PKEY;
-	packet->dest_qp = (uint32_t)reader->slot << SV_SLOT_SHIFT | (uint16_t)(ack >> ACK_QP_SHIFT);
+	packet->dest_qp = (uint32_t)reader->slot << SV_SLOT_SHIFT | (uint32_t)(ack >> ACK_QP_SHIFT) % SV_SLOT_SIZE;
 	packet->psn = ack & SV_PSN_MASK;
 	packet->length = 0;
 	packet->msn = (uint16_t)(ack >> ACK_MSN_SHIFT);
@@ -343,6 +450,6 @@ enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incomi
 									: SV_RING_GARBAGE;
 	reader->record_size = mtu_shift == ACK_ONLY
 				      ? SV_CACHE_LINE
-				      : rest_of_lap(sv_ring_position(reader), sv_ring_mask(reader));
+				      : rest_of_lap(sv_ring_position(reader));
 	return SV_RING_NO_PACKET;
 }

@@ -8,8 +8,9 @@
  * hold it: in a line of its own that the reader seldom looks at, and again in the next record.
  * It is in the reader's reach from the first moment, even if the writer is killed.
  *
- * While small records are read as fast as they come, each lap ends early. So they stay in a few
- * pages, and the rest of the ring costs neither memory nor page faults.
+ * A ring costs what it carries. A lap ends early: after a few pages while small records are read as
+ * fast as they come, and otherwise at the writer's limit. That grows for a stream, within a budget
+ * for the process, and a ring that lies idle gives its pages back.
  */
 #ifndef SV_LINK_RING_H
 #define SV_LINK_RING_H
@@ -23,9 +24,12 @@
 #include "link/bulk.h"
 #include "link/link.h"
 
-#define SV_RING_SMALL (512U * 1024)
+/* The limits of a lap. */
+#define SV_RING_SMALL (72U * 1024)
+#define SV_RING_MEDIUM (256U * 1024)
 /* Outlasts the reader's own cache: a line that is still there can be thrice as dear to write. */
 #define SV_RING_LARGE (2U * 1024 * 1024)
+#define SV_RING_MASK (SV_RING_LARGE - 1)
 #define SV_RING_MAX_RECORD (64U * 1024)
 /* Twice a cache line, since processors fetch lines in pairs. */
 #define SV_RING_APART 128
@@ -36,6 +40,11 @@ enum sv_doorbell {
 	SV_DOORBELL_POLLED,   /* A wake-up, unless the program would poll for the packet. */
 	SV_DOORBELL_ASLEEP,   /* A wake-up. */
 };
+
+static inline bool sv_doorbell_rings(enum sv_doorbell state, bool one_sided)
+{
+	return state == SV_DOORBELL_ASLEEP || (state == SV_DOORBELL_POLLED && one_sided);
+}
 
 struct sv_ring {
 	_Alignas(SV_RING_APART) _Atomic uint64_t consumed; /* Positions count bytes for ever. */
@@ -60,9 +69,15 @@ static_assert(sizeof(struct sv_record) == 16, "the record header is part of the 
 static_assert(sizeof(struct sv_route) == 40, "the route is part of the protocol");
 static_assert(SV_MAX_BURST + 1024 <= SV_RING_MAX_RECORD, "a forwarded burst fits one record");
 
+/* How many of a process's rings have grown. Its shards share it. */
+struct sv_ring_budget {
+	_Atomic uint32_t medium;
+	_Atomic uint32_t large;
+};
+
 struct sv_ring_writer {
 	struct sv_ring *ring;
-	uint32_t mask;	 /* A whole lap's size, less one. */
+	uint32_t limit; /* A record that would end past this offset begins a new lap. */
 	uint32_t backed; /* So many bytes of the mapping have been given their pages. */
 	uint64_t position;
 	uint64_t consumed;    /* As last seen. */
@@ -71,15 +86,18 @@ struct sv_ring_writer {
 	bool took_shortcut;
 	uint64_t held_ack; /* Not yet in a record, or 0. */
 	uint8_t ack_serial;
+	uint32_t full_laps; /* That ended at the limit, since that last changed. */
+	uint64_t swept_at; /* The position at the last sweep. */
+	bool has_pages;
+	struct sv_ring_budget *budget;
 	struct sv_bulk_writer bulk;
 };
 
 struct sv_ring_reader {
 	struct sv_ring *ring;
 	_Atomic uint64_t position;  /* Also read without the engine's lock. */
-	_Atomic uint32_t mask;	    /* Likewise. The writer's. */
 	_Atomic uint8_t ack_serial; /* Likewise. Of the last held ACK that was delivered. */
-	uint8_t slot;		    /* The reader's own. */
+	uint16_t slot;		    /* The reader's, that the ring leads to. */
 	uint32_t record_size;	    /* Of the record being delivered. */
 	struct sv_route route;
 };
@@ -98,9 +116,14 @@ struct sv_ring *sv_ring_map(int fd, struct sv_ring *place);
 void sv_ring_vacate(struct sv_ring *ring);
 void sv_ring_unmap(struct sv_ring *ring);
 
-/* The ends must agree on `large`: whether a whole lap is SV_RING_LARGE or SV_RING_SMALL. */
-void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring, bool large);
-void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring, bool large);
+void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring,
+			   struct sv_ring_budget *budget);
+/* Gives back the ring's share of the budget. */
+void sv_ring_stop_writing(struct sv_ring_writer *writer);
+void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring);
+
+/* Frees the pages of a ring that has been idle since the last sweep. True if it still has any. */
+bool sv_ring_sweep(struct sv_ring_writer *writer);
 
 /* Whether a packet of that payload fits. The last of the room is kept for `urgent` packets. */
 bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent);
@@ -121,18 +144,13 @@ bool sv_ring_holds_ack(const struct sv_ring_reader *reader);
 static inline struct sv_record *sv_ring_to_write(const struct sv_ring_writer *writer,
 						 uint64_t position)
 {
-	return (void *)&writer->ring->records[position & writer->mask];
-}
-
-static inline uint32_t sv_ring_mask(const struct sv_ring_reader *reader)
-{
-	return atomic_load_explicit(&reader->mask, memory_order_relaxed);
+	return (void *)&writer->ring->records[position & SV_RING_MASK];
 }
 
 static inline const struct sv_record *sv_ring_to_read(const struct sv_ring_reader *reader,
 						      uint64_t position)
 {
-	return (const void *)&reader->ring->records[position & sv_ring_mask(reader)];
+	return (const void *)&reader->ring->records[position & SV_RING_MASK];
 }
 
 /* Has the line that lies so many past the next record's travel here while a packet is built. */

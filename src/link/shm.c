@@ -1,17 +1,21 @@
 #include "link/shm.h"
 
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/descriptor.h"
 
 #define ACCEPT_PAUSE (50 * SV_MILLISECOND)
-/* Bounds a process's memory. Many small rings outlast a cache as one large ring does. */
-#define MAX_LARGE_RINGS 4
+/* With the network off, all devices have their slots among the same names. These tell which. */
+#define DEVICE_NAMES SV_SLOT_NAME "/device"
+#define GREETING_PAUSE (2 * SV_MILLISECOND)
 
 struct caller {
 	struct sv_list node;
 	struct sv_watch watch;
 	struct sv_shm *shm;
+	int file; /* With its question, or -1. */
 };
 
 /* Reads the wake-ups off a connection. False once it has hung up. */
@@ -37,8 +41,13 @@ static void wake(int connection)
 
 static void set_rank(struct sv_inbox *inbox, uint32_t rank)
 {
-	inbox->rank = (uint8_t)rank;
+	inbox->rank = (uint16_t)rank;
 	atomic_store_explicit(&inbox->shm->polled[rank], inbox, memory_order_release);
+}
+
+static bool is_open(const struct sv_inbox *inbox)
+{
+	return inbox->rank < sv_shm_inbox_count(inbox->shm);
 }
 
 static void close_inbox(struct sv_inbox *inbox)
@@ -46,10 +55,10 @@ static void close_inbox(struct sv_inbox *inbox)
 	struct sv_shm *shm = inbox->shm;
 	uint32_t last = sv_shm_inbox_count(shm) - 1;
 
-	if (!inbox->open)
+	if (!is_open(inbox))
 		return;
-	inbox->open = false;
 	set_rank(sv_shm_inbox(shm, last), inbox->rank);
+	set_rank(inbox, last);
 	atomic_store_explicit(&shm->polled_count, last, memory_order_release);
 	sv_watcher_close_watch(shm->watcher, &inbox->watch);
 	sv_ring_vacate(inbox->reader.ring);
@@ -57,10 +66,8 @@ static void close_inbox(struct sv_inbox *inbox)
 
 static void retire_inbox(struct sv_inbox *inbox)
 {
-	if (inbox && inbox->open) {
-		inbox->shm->events->drain(inbox->shm, inbox);
-		close_inbox(inbox);
-	}
+	inbox->shm->events->drain(inbox->shm, inbox);
+	close_inbox(inbox);
 }
 
 static void on_inbox(struct sv_watch *watch)
@@ -69,26 +76,60 @@ static void on_inbox(struct sv_watch *watch)
 		retire_inbox(sv_container_of(watch, struct sv_inbox, watch));
 }
 
+/* With `target` 0, to any of our slots. */
+static struct sv_inbox *find_inbox(const struct sv_shm *shm, uint16_t slot, uint16_t target)
+{
+	for (uint32_t rank = 0; rank < sv_shm_inbox_count(shm); rank++) {
+		struct sv_inbox *inbox = sv_shm_inbox(shm, rank);
+
+		if (inbox->slot == slot && (!target || inbox->reader.slot == target))
+			return inbox;
+	}
+	return NULL;
+}
+
+const struct sv_inbox *sv_shm_find_inbox(const struct sv_shm *shm, uint16_t slot)
+{
+	return find_inbox(shm, slot, 0);
+}
+
+/* The first closed inbox. NULL if memory is short. */
+static struct sv_inbox *spare_inbox(struct sv_shm *shm)
+{
+	if (sv_shm_inbox_count(shm) < shm->inbox_count)
+		return sv_shm_inbox(shm, sv_shm_inbox_count(shm));
+
+	struct sv_inbox *inbox =
+		shm->inbox_count < SV_COUNT_OF(shm->polled) ? calloc(1, sizeof(*inbox)) : NULL;
+
+	if (inbox) {
+		inbox->shm = shm;
+		set_rank(inbox, shm->inbox_count++);
+	}
+	return inbox;
+}
+
 /* `connection` is -1 for our own loop. It belongs to the inbox on success. */
 static int open_inbox(struct sv_shm *shm, const struct sv_greeting *greeting, int ring_fd,
 		      int connection)
 {
-	struct sv_inbox *inbox = shm->inboxes[greeting->slot];
+	struct sv_inbox *inbox = find_inbox(shm, greeting->slot, greeting->target);
 
 	/* A new ring from a slot means that its former owner is gone. */
-	retire_inbox(inbox);
-	if (!inbox && !(inbox = shm->inboxes[greeting->slot] = calloc(1, sizeof(*inbox))))
+	if (inbox)
+		retire_inbox(inbox);
+	if (!(inbox = spare_inbox(shm)))
 		return ENOMEM;
 
 	struct sv_ring *ring = sv_ring_map(ring_fd, inbox->reader.ring);
 
 	if (!ring)
 		return errno;
-	sv_ring_start_reading(&inbox->reader, ring, greeting->large_ring);
-	inbox->reader.slot = shm->shard->slot;
-	inbox->slot = (uint8_t)greeting->slot;
+	sv_ring_start_reading(&inbox->reader, ring);
+	inbox->reader.slot = greeting->target;
+	inbox->slot = greeting->slot;
+	inbox->pid = connection < 0 ? getpid() : sv_registry_peer_pid(connection);
 	inbox->capture = greeting->capture;
-	inbox->shm = shm;
 	inbox->watch = (struct sv_watch){ .fd = connection, .ready = on_inbox };
 
 	int error = connection < 0 ? 0 : sv_watcher_add(shm->watcher, &inbox->watch);
@@ -97,8 +138,8 @@ static int open_inbox(struct sv_shm *shm, const struct sv_greeting *greeting, in
 		sv_ring_vacate(ring);
 		return error;
 	}
-	inbox->open = true;
-	set_rank(inbox, sv_shm_inbox_count(shm));
+	if (connection < 0)
+		shm->loops[shm->loop_count++] = inbox;
 	atomic_store_explicit(&shm->polled_count, inbox->rank + 1U, memory_order_release);
 	return 0;
 }
@@ -140,6 +181,7 @@ SV_NOINLINE void sv_inbox_promote(struct sv_inbox *inbox)
 static void dismiss(struct caller *caller)
 {
 	sv_watcher_close_watch(caller->shm->watcher, &caller->watch);
+	sv_fd_close(&caller->file);
 	sv_list_remove(&caller->node);
 	free(caller);
 }
@@ -160,8 +202,9 @@ static void take_ring(struct caller *caller, const struct sv_greeting *greeting,
 	struct sv_shm *shm = caller->shm;
 	int error = EPROTO;
 
-	if (greeting->purpose == SV_PURPOSE_RING && shm->shard->slot && greeting->slot &&
-	    greeting->slot < SV_SLOT_LIMIT && greeting->slot != shm->shard->slot)
+	if (greeting->purpose == SV_PURPOSE_RING && shm->shard->slot &&
+	    sv_shard_has_slot(shm->shard, greeting->target) && sv_slot_is_valid(greeting->slot) &&
+	    !sv_shard_has_slot(shm->shard, greeting->slot))
 		error = open_inbox(shm, greeting, ring_fd, caller->watch.fd);
 	if (error)
 		explain_refusal(shm, caller->watch.fd,
@@ -188,12 +231,29 @@ static void on_greeting(struct sv_watch *watch)
 		explain_refusal(shm, watch->fd,
 				"it speaks another protocol version; use one release of softverbs");
 	} else if (!error && greeting.purpose == SV_PURPOSE_REQUEST) {
-		shm->events->request(shm, ring_fd);
+		caller->file = ring_fd;
+		sv_list_remove(&caller->node);
+		sv_list_append(&shm->requests, &caller->node);
+		shm->events->request(shm);
+		return;
 	} else if (!error) {
 		take_ring(caller, &greeting, ring_fd);
 	}
 	sv_fd_close(&ring_fd);
 	dismiss(caller);
+}
+
+bool sv_shm_take_request(struct sv_shm *shm, int *file, int *connection)
+{
+	if (sv_list_is_empty(&shm->requests))
+		return false;
+
+	struct caller *caller = sv_container_of(sv_list_pop(&shm->requests), struct caller, node);
+
+	*file = caller->file;
+	*connection = caller->watch.fd;
+	free(caller);
+	return true;
 }
 
 static void admit(struct sv_shm *shm, int connection)
@@ -204,7 +264,7 @@ static void admit(struct sv_shm *shm, int connection)
 		sv_fd_close(&connection);
 		return;
 	}
-	*caller = (struct caller){ .watch = { connection, on_greeting }, .shm = shm };
+	*caller = (struct caller){ .watch = { connection, on_greeting }, .shm = shm, .file = -1 };
 	sv_list_append(&shm->callers, &caller->node);
 	if (sv_watcher_add(shm->watcher, &caller->watch))
 		dismiss(caller);
@@ -214,17 +274,17 @@ static void admit(struct sv_shm *shm, int connection)
 
 static void on_listener(struct sv_watch *watch)
 {
-	struct sv_shm *shm = sv_container_of(watch, struct sv_shm, listener);
+	struct sv_shm *shm = sv_container_of(watch, struct sv_listener, watch)->shm;
 
-	for (int i = 0; i < SV_SLOT_LIMIT; i++) {
-		int connection = sv_registry_accept(watch->fd);
+	for (unsigned int i = 0; i < SV_SLOT_LIMIT; i++) {
+		int connection = sv_registry_accept(shm->registry, watch->fd);
 
 		if (connection >= 0) {
 			admit(shm, connection);
 		} else if (errno == EACCES) {
 			sv_count(shm->shard, SV_COUNTER_REFUSED_PEERS);
 			sv_explain(&shm->device->log, SV_LOG_WARN, SV_CAUSE_PEER_REFUSED,
-				   "refused a process of another user");
+				   "refused a process of another user; to let it in, run both with --share-with");
 		} else {
 			if (errno != EAGAIN && errno != ECONNABORTED)
 				pause_accepting(shm, watch, errno);
@@ -240,80 +300,187 @@ static void resume_accepting(struct sv_timer *timer)
 	sv_list_for_each_safe(caller, &shm->callers, struct caller, node)
 		if (!caller->watch.id && sv_watcher_add(shm->watcher, &caller->watch))
 			dismiss(caller);
-	if (!shm->listener.id && sv_watcher_add(shm->watcher, &shm->listener))
-		sv_timer_start(&shm->shard->timers, &shm->pause, ACCEPT_PAUSE);
+	for (size_t i = 0; i < SV_COUNT_OF(shm->listeners); i++) {
+		struct sv_watch *watch = &shm->listeners[i].watch;
+
+		if (watch->fd >= 0 && !watch->id && sv_watcher_add(shm->watcher, watch))
+			sv_timer_start(&shm->shard->timers, &shm->pause, ACCEPT_PAUSE);
+	}
+}
+
+static void close_listener(struct sv_listener *listener)
+{
+	sv_watcher_close_watch(listener->shm->watcher, &listener->watch);
+	sv_fd_close(&listener->device_name);
 }
 
 /* Takes over `fd`, which may be -1 with errno. */
-static int listen_on(struct sv_shm *shm, int fd)
+static int listen_on(struct sv_listener *listener, int fd)
 {
-	if (fd < 0)
-		return errno;
-	sv_watcher_close_watch(shm->watcher, &shm->listener);
-	shm->listener.fd = fd;
-	return sv_watcher_add(shm->watcher, &shm->listener);
+	int error = fd < 0 ? errno : 0;
+
+	listener->watch.fd = fd;
+	return error ? error : sv_watcher_add(listener->shm->watcher, &listener->watch);
 }
 
-int sv_shm_open(struct sv_shm *shm)
+/*
+ * A user may have only as many descriptors in flight as one of its processes may open. Past that
+ * the ring fills all the same, and is passed later. Returns 0 or an errno.
+ */
+static int greet(struct sv_outbox *outbox)
+{
+	struct sv_shm *shm = outbox->shm;
+	const struct sv_greeting greeting = {
+		.purpose = SV_PURPOSE_RING,
+		.slot = shm->shard->slot,
+		.target = outbox->slot,
+		.capture = shm->capture,
+	};
+	int error;
+
+	if (outbox->is_loop)
+		error = open_inbox(shm, &greeting, outbox->ring_fd, -1);
+	else
+		error = sv_registry_greet(outbox->watch.fd, greeting, outbox->ring_fd) ? 0 : errno;
+	if (error == ETOOMANYREFS) {
+		if (!sv_list_is_linked(&outbox->node))
+			sv_list_append(&shm->ungreeted, &outbox->node);
+		if (!shm->greeting_pause.running)
+			sv_timer_start(&shm->shard->timers, &shm->greeting_pause, GREETING_PAUSE);
+		return 0;
+	}
+	sv_list_remove(&outbox->node);
+	sv_fd_close(&outbox->ring_fd);
+	return error;
+}
+
+static void resume_greeting(struct sv_timer *timer)
+{
+	struct sv_shm *shm = sv_container_of(timer, struct sv_shm, greeting_pause);
+
+	sv_list_for_each_safe(outbox, &shm->ungreeted, struct sv_outbox, node) {
+		if (greet(outbox))
+			shm->events->gone(shm, outbox);
+		else if (outbox->ring_fd >= 0)
+			return;
+	}
+}
+
+void sv_shm_init(struct sv_shm *shm)
+{
+	sv_list_init(&shm->callers);
+	sv_list_init(&shm->requests);
+	sv_list_init(&shm->ungreeted);
+	sv_timer_init(&shm->pause, resume_accepting);
+	sv_timer_init(&shm->greeting_pause, resume_greeting);
+	atomic_store(&shm->cold_turn, SV_SHM_HOT);
+	for (size_t i = 0; i < SV_COUNT_OF(shm->listeners); i++)
+		shm->listeners[i] = (struct sv_listener){ { -1, on_listener, 0 }, shm, -1 };
+}
+
+int sv_shm_listen_for_requests(struct sv_shm *shm)
 {
 	struct sv_random *random = &shm->shard->random;
+	uint64_t name = (uint64_t)sv_random_next(random) << 32 | sv_random_next(random);
 
-	sv_list_init(&shm->callers);
-	sv_timer_init(&shm->pause, resume_accepting);
-	atomic_store(&shm->cold_turn, SV_SHM_HOT);
-	shm->listener = (struct sv_watch){ .fd = -1, .ready = on_listener };
-	return listen_on(shm, sv_registry_listen(shm->registry, "idle/%08x%08x",
-						 sv_random_next(random), sv_random_next(random)));
+	return listen_on(&shm->listeners[SV_MAX_LEASES],
+			 sv_registry_listen_for_requests(&shm->registry->users, name));
+}
+
+/* Returns 0 or an errno. */
+static int lease(struct sv_shm *shm, struct sv_listener *listener, uint16_t *slot)
+{
+	const struct sv_config *config = &shm->device->config;
+	struct sv_shard *shard = shm->shard;
+	int error = listen_on(
+		listener, shard->slot
+				  ? sv_registry_take_further_slot(shm->registry, shard->slot, slot)
+				  : sv_registry_take_slot(shm->registry, config->network,
+							  sv_random_next(&shard->random), slot));
+
+	if (!error && config->index && !config->network) {
+		listener->device_name =
+			sv_registry_hold(shm->registry, DEVICE_NAMES "/%u", *slot, config->index);
+		error = listener->device_name < 0 ? errno : 0;
+	}
+	if (error)
+		close_listener(listener);
+	return error;
 }
 
 int sv_shm_take_slot(struct sv_shm *shm)
 {
 	struct sv_device *device = shm->device;
-	unsigned int limit = device->config.network ? SV_UDP_SLOT_LIMIT : SV_SLOT_LIMIT;
-	uint8_t slot;
-	int error =
-		listen_on(shm, sv_registry_take_slot(shm->registry, limit,
-						     sv_random_next(&shm->shard->random), &slot));
+	struct sv_shard *shard = shm->shard;
+	uint16_t slot = 0;
+	int error = shard->lease_count < SV_MAX_LEASES
+			    ? lease(shm, &shm->listeners[shard->lease_count], &slot)
+			    : EADDRINUSE;
 
 	if (error == EADDRINUSE)
 		return sv_refuse_loudly(&device->log, SV_CAUSE_NO_SLOT,
-					"all %u slots for processes%s are taken", limit - 1,
+					"all the blocks of QP numbers%s are taken",
 					device->config.network ? " on the network" : "");
 	if (error)
 		return sv_refuse_errno(&device->log, error, "register this process");
-	shm->shard->slot = slot;
+	shard->leases[shard->lease_count++] = slot;
+	shard->slot = shard->leases[0];
 	return 0;
 }
 
 void sv_shm_close(struct sv_shm *shm)
 {
-	atomic_store(&shm->polled_count, 0);
-	for (unsigned int slot = 0; slot < SV_SLOT_LIMIT; slot++) {
-		struct sv_inbox *inbox = shm->inboxes[slot];
+	for (uint32_t rank = 0; rank < shm->inbox_count; rank++) {
+		struct sv_inbox *inbox = sv_shm_inbox(shm, rank);
 
-		if (inbox && inbox->open)
+		if (is_open(inbox))
 			sv_watcher_close_watch(shm->watcher, &inbox->watch);
-		if (inbox && inbox->reader.ring)
+		if (inbox->reader.ring)
 			sv_ring_unmap(inbox->reader.ring);
 		free(inbox);
-		shm->inboxes[slot] = NULL;
 	}
+	atomic_store(&shm->polled_count, 0);
+	shm->inbox_count = 0;
+	shm->loop_count = 0;
+	sv_list_splice(&shm->callers, &shm->requests);
 	sv_list_for_each_safe(caller, &shm->callers, struct caller, node)
 		dismiss(caller);
-	sv_watcher_close_watch(shm->watcher, &shm->listener);
+	for (size_t i = 0; i < SV_COUNT_OF(shm->listeners); i++)
+		close_listener(&shm->listeners[i]);
 	sv_timer_stop(&shm->shard->timers, &shm->pause);
+	sv_timer_stop(&shm->shard->timers, &shm->greeting_pause);
+	shm->shard->slot = 0;
+	shm->shard->lease_count = 0;
 }
 
-void sv_shm_catch_up(struct sv_shm *shm, uint8_t slot)
+void sv_shm_accept(struct sv_shm *shm)
 {
-	on_listener(&shm->listener);
+	int saved = errno;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	for (unsigned int i = 0; i < shm->shard->lease_count; i++)
+		on_listener(&shm->listeners[i].watch);
 	sv_list_for_each_safe(caller, &shm->callers, struct caller, node)
 		on_greeting(&caller->watch);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved;
+}
 
-	struct sv_inbox *inbox = shm->inboxes[slot];
+/* Draining changes the ranks, so each search starts again. */
+static void drain_process(struct sv_shm *shm, pid_t pid)
+{
+	uint64_t before = shm->uses;
 
-	if (inbox && inbox->open)
-		shm->events->drain(shm, inbox);
+	for (uint32_t rank = 0; rank < sv_shm_inbox_count(shm); rank++) {
+		struct sv_inbox *inbox = sv_shm_inbox(shm, rank);
+
+		if (inbox->pid == pid && inbox->last_use <= before) {
+			inbox->last_use = ++shm->uses;
+			shm->events->drain(shm, inbox);
+			rank = UINT32_MAX;
+		}
+	}
 }
 
 static void on_outbox(struct sv_watch *watch)
@@ -323,45 +490,57 @@ static void on_outbox(struct sv_watch *watch)
 
 	if (is_alive(watch->fd))
 		return;
-	sv_shm_catch_up(shm, outbox->slot);
+	sv_shm_accept(shm);
+	drain_process(shm, sv_registry_peer_pid(watch->fd));
 	shm->events->gone(shm, outbox);
 }
 
-static int connect_outbox(struct sv_outbox *outbox, int ring_fd)
+static int connect_outbox(struct sv_outbox *outbox)
 {
 	struct sv_shm *shm = outbox->shm;
-	const struct sv_greeting greeting = {
-		.purpose = SV_PURPOSE_RING,
-		.slot = shm->shard->slot,
-		.large_ring = outbox->is_large,
-		.capture = shm->capture,
-	};
-	struct sv_ring *ring = sv_ring_map(ring_fd, NULL);
+
+	if (!outbox->is_loop) {
+		outbox->watch.fd = sv_registry_connect(shm->registry, SV_SLOT_NAME, outbox->slot);
+
+		int error = outbox->watch.fd < 0 ? errno : sv_watcher_add(shm->watcher, &outbox->watch);
+
+		if (error)
+			return error;
+	}
+
+	char family[32];
+
+	(void)snprintf(family, sizeof(family), DEVICE_NAMES, outbox->slot);
+
+	int device = sv_registry_find(shm->registry, family, SV_MAX_DEVICES);
+
+	if (device < 0)
+		return errno;
+	outbox->device = (uint8_t)(device % SV_MAX_DEVICES);
+	outbox->ring_fd = sv_ring_create();
+
+	struct sv_ring *ring = outbox->ring_fd < 0 ? NULL : sv_ring_map(outbox->ring_fd, NULL);
 
 	if (!ring)
 		return errno;
-	sv_ring_start_writing(&outbox->writer, ring, outbox->is_large);
-	if (outbox->is_loop)
-		return open_inbox(shm, &greeting, ring_fd, -1);
-	outbox->watch.fd = sv_registry_call(shm->registry, outbox->slot, greeting, ring_fd);
-	return outbox->watch.fd < 0 ? errno : sv_watcher_add(shm->watcher, &outbox->watch);
+	sv_ring_start_writing(&outbox->writer, ring, shm->budget);
+	return greet(outbox);
 }
 
-int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot)
+int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint16_t slot, bool is_at_home)
 {
 	*outbox = (struct sv_outbox){
 		.slot = slot,
-		.is_loop = slot == shm->shard->slot,
+		.is_loop = sv_shard_has_slot(shm->shard, slot),
+		.is_at_home = is_at_home,
+		.ring_fd = -1,
 		.watch = { -1, on_outbox },
 		.shm = shm,
 	};
-	outbox->is_large = !outbox->is_loop && shm->large_rings < MAX_LARGE_RINGS;
-	shm->large_rings += outbox->is_large;
+	sv_list_init(&outbox->node);
 
-	int ring_fd = sv_ring_create();
-	int error = ring_fd < 0 ? errno : connect_outbox(outbox, ring_fd);
+	int error = connect_outbox(outbox);
 
-	sv_fd_close(&ring_fd);
 	if (error)
 		sv_outbox_close(outbox);
 	return error;
@@ -370,24 +549,24 @@ int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot)
 void sv_outbox_close(struct sv_outbox *outbox)
 {
 	sv_watcher_close_watch(outbox->shm->watcher, &outbox->watch);
-	if (outbox->writer.ring)
-		sv_ring_unmap(outbox->writer.ring);
+	sv_list_remove(&outbox->node);
+	sv_fd_close(&outbox->ring_fd);
+	if (!outbox->writer.ring)
+		return;
+	sv_ring_stop_writing(&outbox->writer);
+	sv_ring_unmap(outbox->writer.ring);
 	outbox->writer.ring = NULL;
-	outbox->shm->large_rings -= outbox->is_large;
-	outbox->is_large = false;
 }
 
 SV_NOINLINE void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided)
 {
-	if (outbox->is_loop)
+	if (outbox->is_at_home)
 		return;
 	/* Orders the record before the doorbell's load; the reader fences the other way round. */
 	if (sv_outbox_doorbell(outbox) == SV_DOORBELL_DRAINING)
 		atomic_thread_fence(memory_order_seq_cst);
 
-	enum sv_doorbell state = sv_outbox_doorbell(outbox);
-
-	if (state == SV_DOORBELL_DRAINING || (state == SV_DOORBELL_POLLED && !one_sided))
+	if (!sv_doorbell_rings(sv_outbox_doorbell(outbox), one_sided))
 		return;
 	atomic_store(&outbox->writer.ring->doorbell, SV_DOORBELL_DRAINING);
 	wake(outbox->watch.fd);

@@ -1,5 +1,5 @@
 /*
- * The shared-memory link: this process's slot, and a ring from and to each process it talks with.
+ * The shared-memory link: a shard's slots, and a ring from and to each slot that it talks with.
  *
  * A sender makes its ring on first use and passes it over a connection to the receiver's slot. The
  * connection then carries only wake-ups, in both directions, and its hang-up tells of a death.
@@ -18,12 +18,12 @@
 
 struct sv_shm;
 
-/* It outlives its connection, and serves the slot's next owner. */
+/* It outlives its connection, since polls read it without the lock, and then serves another. */
 struct sv_inbox {
 	struct sv_ring_reader reader;
-	uint8_t slot;
-	uint8_t rank; /* Its place in `polled`. */
-	bool open;
+	uint16_t slot; /* The sender's. */
+	uint16_t rank; /* Its place in `polled`. */
+	pid_t pid;
 	uint64_t last_use;
 	uint64_t capture; /* From the sender's greeting. */
 	struct sv_watch watch;
@@ -32,11 +32,20 @@ struct sv_inbox {
 
 struct sv_outbox {
 	struct sv_ring_writer writer;
-	uint8_t slot;
-	bool is_loop; /* To this process itself: there is no connection. */
-	bool is_large;
+	uint16_t slot;
+	uint8_t device;  /* The index of the slot's device; 0 if it has the network on. */
+	bool is_loop;	 /* To this shard itself: there is no connection. */
+	bool is_at_home; /* To a shard of this process, which the sender runs and need not wake. */
+	int ring_fd;	 /* Until the greeting has left with it; then -1. */
+	struct sv_list node; /* Meanwhile, in `ungreeted`. */
 	struct sv_watch watch;
 	struct sv_shm *shm;
+};
+
+struct sv_listener {
+	struct sv_watch watch;
+	struct sv_shm *shm;
+	int device_name;
 };
 
 struct sv_shm_events {
@@ -44,43 +53,53 @@ struct sv_shm_events {
 	void (*drain)(struct sv_shm *shm, struct sv_inbox *inbox);
 	/* The receiver is gone, and its last packets were drained. Close the outbox. */
 	void (*gone)(struct sv_shm *shm, struct sv_outbox *outbox);
-	/* The command line has passed a question: see host/report.h. */
-	void (*request)(struct sv_shm *shm, int file);
+	/* The command line has passed a question, for sv_shm_take_request(). */
+	void (*request)(struct sv_shm *shm);
 };
 
 struct sv_shm {
 	/* Read without the lock: the open inboxes, the busiest first. */
 	_Atomic uint32_t polled_count;
 	_Atomic uint32_t cold_turn;
+	uint32_t inbox_count; /* With the closed ones, which follow the others. */
 	_Atomic(struct sv_inbox *) polled[SV_SLOT_LIMIT];
 
 	uint64_t uses;
-	uint64_t capture;     /* For our greetings. */
-	uint32_t large_rings; /* Among the open outboxes. */
-	struct sv_inbox *inboxes[SV_SLOT_LIMIT];
-	struct sv_watch listener;
-	struct sv_list callers; /* Connections that have not greeted yet. */
-	struct sv_timer pause;	/* While there is no descriptor to accept with. */
+	uint64_t capture; /* For our greetings. */
+	uint32_t loop_count;
+	struct sv_inbox *loops[SV_MAX_LEASES];
+	struct sv_listener listeners[SV_MAX_LEASES + 1]; /* For each lease, and for requests. */
+	struct sv_list callers;			     /* Connections that have not greeted yet. */
+	struct sv_list requests;		     /* Those that wait for an answer. */
+	struct sv_list ungreeted;		     /* struct sv_outbox */
+	struct sv_timer pause;			     /* While there is no descriptor to accept with. */
+	struct sv_timer greeting_pause;
 	struct sv_device *device;
 	struct sv_shard *shard;
 	const struct sv_registry *registry;
 	struct sv_watcher *watcher;
 	const struct sv_shm_events *events;
+	struct sv_ring_budget *budget;
 };
 
-/* Listens, for the command line only. The last five fields are set. Returns 0 or an errno. */
-int sv_shm_open(struct sv_shm *shm);
-/* Listens on a slot instead, which it stores in shard->slot. Returns 0, or refuses the verb. */
+/* The caller has set the last six fields, and zeroed the rest. */
+void sv_shm_init(struct sv_shm *shm);
+/* For the command line. Returns 0 or an errno. */
+int sv_shm_listen_for_requests(struct sv_shm *shm);
+/* Leases a first or a further slot for the shard. Returns 0, or refuses the verb. */
 int sv_shm_take_slot(struct sv_shm *shm);
 /* The outboxes are the caller's to close. */
 void sv_shm_close(struct sv_shm *shm);
 
-/* Delivers all that a process has written so far, even into a ring that we have not accepted yet.
- */
-void sv_shm_catch_up(struct sv_shm *shm, uint8_t slot);
+/* Takes the rings that have been passed to us, without waiting for the thread to notice them. */
+void sv_shm_accept(struct sv_shm *shm);
+/* Some open inbox from a slot, or NULL. */
+const struct sv_inbox *sv_shm_find_inbox(const struct sv_shm *shm, uint16_t slot);
+/* The oldest question's file and connection, both the caller's to close. False if there is none. */
+bool sv_shm_take_request(struct sv_shm *shm, int *file, int *connection);
 
 /* Returns 0 or an errno: ECONNREFUSED if no process has the slot. */
-int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint8_t slot);
+int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint16_t slot, bool is_at_home);
 void sv_outbox_close(struct sv_outbox *outbox);
 void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided);
 

@@ -6,39 +6,35 @@
 #include <stdio.h>
 
 #include "base/descriptor.h"
+#include "base/passing.h"
 #include "link/udp_socket.h"
 
 #define PATIENCE (10 * SV_SECOND)
 #define RETRY_PAUSE SV_MILLISECOND
-#define DESCRIPTOR_COUNT (1 + SV_UDP_SLOT_LIMIT)
-#define BTH_SLOT_OFFSET 5
+#define DESCRIPTOR_COUNT (1 + SV_UDP_POOL_SIZE)
+#define BTH_ROW_OFFSET 5
 
 static_assert(sizeof(struct sv_udp_pool) == DESCRIPTOR_COUNT * sizeof(int),
 	      "a pool travels as an array of descriptors");
 
-union pool_message {
-	struct cmsghdr header;
-	char room[CMSG_SPACE(sizeof(struct sv_udp_pool))];
-};
-
 static void forget(struct sv_udp_pool *pool)
 {
 	pool->listener = -1;
-	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+	for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++)
 		pool->sockets[i] = -1;
 }
 
 void sv_udp_pool_close(struct sv_udp_pool *pool)
 {
-	for (unsigned int i = SV_UDP_SLOT_LIMIT; i-- > 0;)
+	for (unsigned int i = SV_UDP_POOL_SIZE; i-- > 0;)
 		sv_fd_close(&pool->sockets[i]);
 	sv_fd_close(&pool->listener);
 }
 
-static int open_for_address(const struct sv_device *device)
+static int open_for_address(const struct sv_config *config, const struct sv_port *port)
 {
 	union sv_udp_address address =
-		sv_udp_address_of(&device->config.addr, SV_ROCE_PORT, device->port.ifindex);
+		sv_udp_address_of(&config->addr, SV_ROCE_PORT, port->ifindex);
 	int fd = sv_udp_open_receiver(address.any.sa_family);
 
 	if (fd >= 0 && bind(fd, &address.any, sv_udp_address_size(&address)))
@@ -47,7 +43,7 @@ static int open_for_address(const struct sv_device *device)
 }
 
 /* An interface's addresses come and go, so these sockets are bound to none of them. */
-static int open_for_interface(const struct sv_device *device)
+static int open_for_interface(const struct sv_port *port)
 {
 	union sv_udp_address address = { .ipv6 = { AF_INET6, htons(SV_ROCE_PORT) } };
 	int fd = sv_udp_open_receiver(AF_INET6);
@@ -60,20 +56,23 @@ static int open_for_interface(const struct sv_device *device)
 		return -1;
 
 	bool limited =
-		sv_udp_is_confined(device)
+		port->ifindex == SV_LOOPBACK_IFINDEX
 			? sv_udp_take_only_loopback(fd)
-			: sv_udp_bind_to_interface(fd, device->port.ifindex, device->port.netdev);
+			: sv_udp_bind_to_interface(fd, port->ifindex, port->netdev);
 
 	if (!limited || bind(fd, &address.any, sv_udp_address_size(&address)))
 		sv_fd_close(&fd);
 	return fd;
 }
 
-static bool steer_by_slot(int fd)
+static bool steer_by_row(int fd)
 {
 	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, BTH_SLOT_OFFSET),
-		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, SV_UDP_SLOT_LIMIT, 1, 0),
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, BTH_ROW_OFFSET),
+		BPF_STMT(BPF_ALU | BPF_SUB | BPF_K, 1),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, SV_ROW_COUNT, 3, 0),
+		BPF_STMT(BPF_ALU | BPF_MOD | BPF_K, SV_UDP_ROWS),
+		BPF_STMT(BPF_ALU | BPF_ADD | BPF_K, 1),
 		BPF_STMT(BPF_RET | BPF_A, 0),
 		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
@@ -90,16 +89,16 @@ static int claim_port(int first_socket)
 {
 	bool taken = sv_udp_set_option(first_socket, SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0);
 
-	if (!steer_by_slot(first_socket))
+	if (!steer_by_row(first_socket))
 		return errno;
 	return taken ? EBUSY : 0;
 }
 
-static int make_sockets(struct sv_udp_pool *pool, const struct sv_device *device)
+static int make_sockets(struct sv_udp_pool *pool, const struct sv_config *config, const struct sv_port *port)
 {
-	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++) {
-		int fd = device->config.has_addr ? open_for_address(device)
-						 : open_for_interface(device);
+	for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++) {
+		int fd = config->has_addr ? open_for_address(config, port)
+						 : open_for_interface(port);
 		int error = fd < 0 ? errno : 0;
 
 		pool->sockets[i] = fd;
@@ -111,27 +110,18 @@ static int make_sockets(struct sv_udp_pool *pool, const struct sv_device *device
 	return 0;
 }
 
-bool sv_udp_pool_serve(const struct sv_udp_pool *pool)
+bool sv_udp_pool_serve(const struct sv_udp_pool *pool, const struct sv_registry *registry)
 {
 	uint32_t version = SV_PROTOCOL_VERSION;
-	union pool_message control = { .room = { 0 } };
-	struct iovec body = { &version, sizeof(version) };
-	struct msghdr message = {
-		.msg_iov = &body,
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = sizeof(control),
-	};
-	int connection = sv_registry_accept(pool->listener);
+	int connection = sv_registry_accept(registry, pool->listener);
+	int fds[DESCRIPTOR_COUNT];
 
 	if (connection < 0)
 		return errno != EMFILE && errno != ENFILE;
-	control.header.cmsg_len = CMSG_LEN(sizeof(*pool));
-	control.header.cmsg_level = SOL_SOCKET;
-	control.header.cmsg_type = SCM_RIGHTS;
-	memcpy(CMSG_DATA(&control.header), pool, sizeof(*pool));
+	memcpy(fds, pool, sizeof(fds));
 	/* If this fails, the newcomer sees a hang-up and asks again. */
-	syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL);
+	sv_pass_descriptors(connection, (struct iovec){ &version, sizeof(version) }, fds,
+			    DESCRIPTOR_COUNT);
 	sv_fd_close(&connection);
 	return true;
 }
@@ -148,26 +138,19 @@ static void wait_for(int fd, uint64_t duration)
 static int read_pool(struct sv_udp_pool *pool, int connection)
 {
 	uint32_t version = 0;
-	union pool_message control = { .room = { 0 } };
-	struct iovec body = { &version, sizeof(version) };
-	struct msghdr message = {
-		.msg_iov = &body,
-		.msg_iovlen = 1,
-		.msg_control = &control,
-		.msg_controllen = CMSG_LEN(sizeof(*pool)),
-	};
-	long size = syscall(SYS_recvmsg, connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	int fds[DESCRIPTOR_COUNT];
+	ssize_t size = sv_take_descriptors(connection, (struct iovec){ &version, sizeof(version) },
+					   fds, DESCRIPTOR_COUNT);
 
 	if (size <= 0)
-		return size < 0 && errno == EAGAIN ? EAGAIN : ECONNRESET;
-	if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
-		memcpy(pool, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+		return size < 0 && (errno == EAGAIN || errno == EMFILE) ? errno : ECONNRESET;
+	memcpy(pool, fds, sizeof(fds));
 	if (version != SV_PROTOCOL_VERSION)
 		return EPROTO;
 
 	bool whole = (pool->listener = sv_fd_own(pool->listener)) >= 0;
 
-	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+	for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++)
 		whole &= (pool->sockets[i] = sv_fd_own(pool->sockets[i])) >= 0;
 	return whole ? 0 : EMFILE;
 }
@@ -185,14 +168,14 @@ static int ask_members(struct sv_udp_pool *pool, int connection, uint64_t deadli
 	return ETIMEDOUT;
 }
 
-static int make_or_join(struct sv_udp_pool *pool, const struct sv_device *device,
+static int make_or_join(struct sv_udp_pool *pool, const struct sv_config *config, const struct sv_port *port,
 			const struct sv_registry *registry, uint64_t deadline)
 {
-	uint32_t interface = device->config.has_addr ? 0 : device->port.ifindex;
+	uint32_t interface = config->has_addr ? 0 : port->ifindex;
 
 	pool->listener = sv_registry_listen(registry, "udp/%u", interface);
 	if (pool->listener >= 0)
-		return make_sockets(pool, device);
+		return make_sockets(pool, config, port);
 	if (errno != EADDRINUSE)
 		return errno;
 
@@ -209,7 +192,7 @@ static bool may_pass(int error)
 	return error == EBUSY || error == ECONNREFUSED || error == ECONNRESET || error == EAGAIN;
 }
 
-static int refuse(struct sv_device *device, int error)
+int sv_udp_pool_refuse(struct sv_device *device, int error)
 {
 	struct sv_gid_text text;
 	const char *place = device->config.has_addr ? sv_gid_text(&device->config.addr, &text)
@@ -230,25 +213,25 @@ static int refuse(struct sv_device *device, int error)
 					"UDP port %d on %s is held by another version of softverbs",
 					SV_ROCE_PORT, place);
 	sv_refuse_loudly(&device->log, SV_CAUSE_SYSTEM,
-			 "cannot open the %d sockets of UDP port %d on %s: %s", SV_UDP_SLOT_LIMIT,
+			 "cannot open the %u sockets of UDP port %d on %s: %s", SV_UDP_POOL_SIZE,
 			 SV_ROCE_PORT, place, strerror(error));
 	return error;
 }
 
-int sv_udp_pool_open(struct sv_udp_pool *pool, struct sv_device *device,
+int sv_udp_pool_open(struct sv_udp_pool *pool, const struct sv_config *config, const struct sv_port *port,
 		     const struct sv_registry *registry)
 {
 	uint64_t deadline = sv_now() + PATIENCE;
 
 	forget(pool);
 	for (;;) {
-		int error = make_or_join(pool, device, registry, deadline);
+		int error = make_or_join(pool, config, port, registry, deadline);
 
 		if (!error)
 			return 0;
 		sv_udp_pool_close(pool);
 		if (!may_pass(error) || sv_now() >= deadline)
-			return refuse(device, error);
+			return error;
 		wait_for(-1, RETRY_PAUSE);
 	}
 }

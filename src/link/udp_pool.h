@@ -1,8 +1,8 @@
 /*
  * The sockets by which the processes of one address share UDP port 4791.
  *
- * The kernel steers each packet to the socket whose index is its destination QP's slot, or else to
- * socket 0. It renumbers the sockets of a port when one is closed, so every member holds them all
+ * The kernel steers each packet to the socket of its destination QP's row (packet/slot.h), and QP 1's
+ * to socket 0. It renumbers the sockets of a port when one is closed, so every member holds them all
  * and reads only its own and socket 0. The first member makes them; any member hands them on.
  */
 #ifndef SV_LINK_UDP_POOL_H
@@ -14,13 +14,15 @@
 
 struct sv_udp_pool {
 	int listener; /* Where newcomers ask for the pool; shared like the rest. */
-	int sockets[SV_UDP_SLOT_LIMIT];
+	int sockets[SV_UDP_POOL_SIZE];
 };
 
 /* The index of the socket that gets a QP's packets. */
 static inline unsigned int sv_udp_pool_index(uint32_t qp_number)
 {
-	return sv_slot_of(qp_number) < SV_UDP_SLOT_LIMIT ? sv_slot_of(qp_number) : 0;
+	unsigned int row = sv_slot_row(sv_slot_of(qp_number));
+
+	return row && row <= SV_ROW_COUNT ? (row - 1) % SV_UDP_ROWS + 1 : 0;
 }
 
 /* Whether the settings name no interface but lo, so that nothing enters or leaves the host. */
@@ -37,12 +39,16 @@ static inline uint32_t sv_udp_named_interface(const struct sv_device *device)
 		       : 0;
 }
 
-/* Joins the pool of the device's address or interface, or makes it. 0, or refuses the verb. */
-int sv_udp_pool_open(struct sv_udp_pool *pool, struct sv_device *device,
-		     const struct sv_registry *registry);
+/*
+ * Joins the pool of the device's address or interface, or makes it. It may wait for seconds, so it
+ * needs no lock, and leaves the refusal of its errno to the next.
+ */
+int sv_udp_pool_open(struct sv_udp_pool *pool, const struct sv_config *config,
+		     const struct sv_port *port, const struct sv_registry *registry);
+int sv_udp_pool_refuse(struct sv_device *device, int error);
 void sv_udp_pool_close(struct sv_udp_pool *pool);
 
 /* Hands the pool to a newcomer at the listener. False if this process has no descriptor free. */
-bool sv_udp_pool_serve(const struct sv_udp_pool *pool);
+bool sv_udp_pool_serve(const struct sv_udp_pool *pool, const struct sv_registry *registry);
 
 #endif

@@ -38,14 +38,14 @@ void sv_udp_sender_open(struct sv_udp_sender *sender, struct sv_shard *shard)
 	sender->labels = sender->segments = true;
 	sender->full = false;
 	for (unsigned int kind = 0; kind < SV_UDP_SOURCE_KINDS; kind++)
-		for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+		for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++)
 			sender->sources[kind][i].fd = -1;
 }
 
 void sv_udp_sender_close(struct sv_udp_sender *sender)
 {
 	for (unsigned int kind = 0; kind < SV_UDP_SOURCE_KINDS; kind++)
-		for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+		for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++)
 			sv_fd_close(&sender->sources[kind][i].fd);
 }
 
@@ -352,7 +352,7 @@ static struct sv_udp_source *open_source(struct sv_udp_sender *sender, const str
 		return &sources[index];
 	}
 	/* With no descriptor left, share a port. */
-	for (unsigned int i = 0; i < SV_UDP_SLOT_LIMIT; i++)
+	for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++)
 		if (sources[i].fd >= 0)
 			return &sources[i];
 	return NULL;

@@ -32,7 +32,7 @@ struct sv_udp_sender {
 	uint32_t used; /* Of the buffer. */
 	struct sv_udp_train trains[SV_UDP_MAX_TRAINS];
 	/* Each destination slot has its own source port, lest the receiver's GRO mix them. */
-	struct sv_udp_source sources[SV_UDP_SOURCE_KINDS][SV_UDP_SLOT_LIMIT];
+	struct sv_udp_source sources[SV_UDP_SOURCE_KINDS][SV_UDP_POOL_SIZE];
 	/* A cache, by hash, of which destinations are other hosts. */
 	struct sv_udp_destination {
 		union ibv_gid address;

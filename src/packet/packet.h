@@ -79,7 +79,7 @@ struct sv_incoming {
 	const uint8_t *payload;
 	/* Always given for UD and for the network; NULL for other packets in shared memory. */
 	const struct sv_route *route;
-	uint8_t slot; /* The sender's, if it came through shared memory; else 0. */
+	uint16_t slot; /* The sender's, if it came through shared memory; else 0. */
 };
 
 /* A packet as a link is handed it. The iovec is application memory: see base/guard.h. */

@@ -26,6 +26,9 @@ enum sv_route_flags {
 	SV_ROUTE_NO_GRH = 1 << 1, /* Addressed by LID alone, on an InfiniBand port. */
 };
 
+/* The rest of the flags: with the network off, the index of the device that has the destination. */
+#define SV_ROUTE_DEVICE_SHIFT 4
+
 /* The low two bits of a traffic class (RFC 3168). */
 enum sv_ecn {
 	SV_ECN_CAPABLE = 2,   /* ECT(0) */

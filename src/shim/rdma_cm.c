@@ -10,31 +10,31 @@
 
 #include "abi/call.h"
 #include "base/guard.h"
+#include "config/leniency.h"
+#include "shim/descriptors.h"
 #include "shim/next.h"
 #include "ucma/command.h"
 
-/* Linux's default ceiling on descriptor numbers. Pages that are never touched cost nothing. */
-#define DESCRIPTOR_LIMIT (1 << 20)
 #define READER_CHECK_INTERVAL (200 * SV_MICROSECOND)
 
 /*
  * The key of the channel that each descriptor last was. This is only a hint, because descriptors
  * can be closed and replaced behind the hooks: the inode decides.
  */
-static _Atomic uint64_t hints[DESCRIPTOR_LIMIT];
+static _Atomic uint64_t hints[SV_DESCRIPTOR_LIMIT];
 /* The process that last opened a channel. A vfork child shares this memory, and is told by it. */
 static _Atomic pid_t owner;
 
 static uint64_t hint_for(int fd)
 {
-	if ((unsigned int)fd >= DESCRIPTOR_LIMIT)
+	if ((unsigned int)fd >= SV_DESCRIPTOR_LIMIT)
 		return 0;
 	return atomic_load_explicit(&hints[fd], memory_order_relaxed);
 }
 
 static void set_hint(int fd, uint64_t hint)
 {
-	if ((unsigned int)fd < DESCRIPTOR_LIMIT)
+	if ((unsigned int)fd < SV_DESCRIPTOR_LIMIT)
 		atomic_store_explicit(&hints[fd], hint, memory_order_relaxed);
 }
 
@@ -56,7 +56,8 @@ static bool expects_reader(struct sv_ucma_key key)
 	struct sv_engine *engine = sv_instance();
 	int saved = errno;
 
-	sv_engine_lock(engine);
+	if (!sv_is_lenient(&engine->device->config, SV_LENIENCY_CLOSING_GRACE) || !sv_engine_enter(engine))
+		return false;
 
 	const struct sv_ucma_channel *channel = sv_ucma_channel_find(engine, key);
 	bool expects = channel && sv_ucma_channel_expects_reader(channel);
@@ -84,7 +85,7 @@ static void after_close(struct sv_ucma_key key)
 	/* A failed device must still let go. */
 	(void)sv_call_begin(&call, sv_instance(), "rdma_destroy_event_channel");
 
-	struct sv_ucma_channel *channel = sv_ucma_channel_find(call.engine, key);
+	struct sv_ucma_channel *channel = call.is_reentry ? NULL : sv_ucma_channel_find(call.engine, key);
 
 	if (channel)
 		sv_ucma_channel_check(channel);
@@ -105,7 +106,7 @@ int sv_shim_open_rdma_cm(int flags)
 	int error = SV_CALL_ON(engine, "rdma_create_event_channel",
 			       sv_ucma_channel_open(engine, flags, &key, &fd));
 
-	if (fd >= DESCRIPTOR_LIMIT) {
+	if (fd >= SV_DESCRIPTOR_LIMIT) {
 		sv_fd_close(&fd);
 		error = EMFILE;
 	}
@@ -138,6 +139,8 @@ SV_EXPORT int close(int fd)
 {
 	struct sv_ucma_key key;
 
+	if (sv_fd_is_protected(fd))
+		return 0;
 	if (!identify(fd, &key) || !is_owner())
 		return SV_NEXT(close)(fd);
 	before_close(fd, key);

@@ -120,23 +120,26 @@ bool sv_capture_is_in_use(int fd)
 	return is_held_by_another(fd, LOCK_IN_USE);
 }
 
-static uint64_t lock_of_sender(const union ibv_gid *gid, uint8_t slot)
+static uint64_t lock_of_sender(const union ibv_gid *gid, uint16_t slot)
 {
-	return LOCK_SENDERS + (sv_hash(gid, sizeof(*gid)) >> 10 << 8 | slot);
+	return LOCK_SENDERS + (sv_hash(gid, sizeof(*gid)) >> 14 << 12 | slot);
 }
 
-void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot)
+void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint16_t slot)
 {
 	set_lock(capture->fd, lock_of_sender(gid, slot), 1, F_RDLCK);
 }
 
-bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot)
+bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint16_t slot)
 {
 	uint64_t lock = lock_of_sender(gid, slot);
+	uint64_t *known = &capture->senders[sv_slot_row(slot)];
+	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)lock, .l_len = 1 };
 
-	if (capture->senders[slot] != lock && is_held_by_another(capture->fd, lock))
-		capture->senders[slot] = lock;
-	return capture->senders[slot] == lock;
+	/* Unlike F_OFD_GETLK, this finds the declarations of our own shards too. */
+	if (*known != lock && fcntl(capture->fd, F_GETLK, &range) == 0 && range.l_type != F_UNLCK)
+		*known = lock;
+	return *known == lock;
 }
 
 /* Returns 0 or an errno. */

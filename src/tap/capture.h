@@ -15,6 +15,7 @@
 
 #include "explain/log.h"
 #include "packet/frame.h"
+#include "packet/slot.h"
 
 struct sv_capture {
 	int fd;	     /* -1 while nothing is captured. */
@@ -28,7 +29,7 @@ struct sv_capture {
 	size_t used; /* Between calls, only what was kept while blocked. */
 	size_t room;
 	uint64_t left_out;
-	/* By slot, the last sender that was found: its packets may arrive after it has ended. */
+	/* By row, the last sender that was found: its packets may arrive after it has ended. */
 	uint64_t senders[UINT8_MAX + 1];
 };
 
@@ -44,8 +45,8 @@ int sv_capture_open(struct sv_capture *capture, const char *path, const struct s
 void sv_capture_close(struct sv_capture *capture);
 
 /* Declares to the file's other processes that this one captures all that it sends from here. */
-void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot);
-bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint8_t slot);
+void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint16_t slot);
+bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint16_t slot);
 
 /* Writes a packet, or each packet of a burst. */
 void sv_capture_add(struct sv_capture *capture, const struct sv_route *route, uint32_t src_qp,

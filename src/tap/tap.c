@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "device/ah.h"
-#include "host/registry.h"
+#include "packet/bytes.h"
 
 #define MOST_HELD_BYTES ((size_t)16 << 20)
-/* Where a CM datagram has the top byte of its sender's id, which is the sender's slot. */
+/* Where a CM datagram has its sender's id, which begins with the sender's slot. */
 #define CM_SENDER_OFFSET 24
 
 struct sv_held {
@@ -20,7 +20,6 @@ void sv_tap_init(struct sv_tap *tap, struct sv_shard *shard)
 {
 	tap->device = shard->device;
 	tap->shard = shard;
-	tap->capture.fd = -1;
 	sv_list_init(&tap->flows);
 }
 
@@ -47,8 +46,8 @@ static void emit(struct sv_tap *tap, const struct sv_parcel *parcel)
 		sv_count(tap->shard, SV_COUNTER_SEND_DISCARDS);
 		return;
 	}
-	if (tap->capture.id && !is_another_copy(tap, parcel))
-		sv_capture_add(&tap->capture, &parcel->route, parcel->src_qp, &parcel->packet,
+	if (tap->capture->id && !is_another_copy(tap, parcel))
+		sv_capture_add(tap->capture, &parcel->route, parcel->src_qp, &parcel->packet,
 			       parcel->payload);
 	tap->send(tap, parcel);
 }
@@ -239,7 +238,7 @@ static void send_with_faults(struct sv_flow *flow, const struct sv_parcel *burst
 	for (uint32_t i = 0; i < count; i++) {
 		uint8_t opcode = sv_packet_slice(&burst->packet, i, 1).opcode;
 		const struct sv_fault *fault =
-			sv_faults_strike_packet(&flow->tap->faults, &flow->tally, opcode, now);
+			sv_faults_strike_packet(flow->tap->faults, &flow->tally, opcode, now);
 
 		if (!fault && !flow->overtaken)
 			continue;
@@ -251,7 +250,7 @@ static void send_with_faults(struct sv_flow *flow, const struct sv_parcel *burst
 }
 
 enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *outgoing,
-				uint8_t slot)
+				uint16_t slot)
 {
 	const struct sv_parcel parcel = {
 		.packet = outgoing->packet,
@@ -264,7 +263,7 @@ enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *ou
 
 	if (!sv_guard_gather(tap->staging, outgoing->iov, outgoing->iov_count))
 		return SV_SEND_FAULT;
-	if (sv_faults_touch_packets(&tap->faults))
+	if (sv_faults_touch_packets(tap->faults))
 		flow = sv_tap_flow(tap, sv_qp_find(tap->shard, outgoing->src_qp));
 	/* A CM datagram that came over the network to the wrong process is only being passed on. */
 	if (slot && parcel.packet.dest_qp == SV_GSI_QPN &&
@@ -289,18 +288,17 @@ static bool sender_has_captured(struct sv_tap *tap, const struct sv_incoming *in
 				uint32_t sender, uint64_t sender_capture)
 {
 	bool is_cm = incoming->packet.dest_qp == SV_GSI_QPN && incoming->route &&
-		     incoming->packet.length > CM_SENDER_OFFSET;
+		     incoming->packet.length >= CM_SENDER_OFFSET + sizeof(uint32_t);
 
-	if (incoming->slot && sender_capture == tap->capture.id)
+	if (incoming->slot && sender_capture == tap->capture->id)
 		return true;
 	if (incoming->slot && !is_cm)
 		return false;
 
 	const union ibv_gid *gid = &incoming->route->sgid;
-	uint8_t slot = is_cm ? incoming->payload[CM_SENDER_OFFSET] : sv_slot_of(sender);
+	uint16_t slot = sv_slot_of(is_cm ? sv_get32(incoming->payload + CM_SENDER_OFFSET) >> 8 : sender);
 
-	return (slot == tap->shard->slot && sv_port_find_gid(&tap->device->port, gid) >= 0) ||
-	       sv_capture_has_sender(&tap->capture, gid, slot);
+	return sv_capture_has_sender(tap->capture, gid, slot);
 }
 
 /* Shared memory carries no addresses for a connected QP. */
@@ -325,7 +323,7 @@ bool sv_tap_receive(struct sv_tap *tap, const struct sv_incoming *incoming, uint
 {
 	if (tap->device->port_cut)
 		return false;
-	if (!tap->capture.id)
+	if (!tap->capture->id)
 		return true;
 
 	const struct sv_qp *receiver = sv_qp_find(tap->shard, incoming->packet.dest_qp);
@@ -336,6 +334,6 @@ bool sv_tap_receive(struct sv_tap *tap, const struct sv_incoming *incoming, uint
 
 	const struct sv_route route = route_of(tap, incoming, receiver);
 
-	sv_capture_add(&tap->capture, &route, sender, &incoming->packet, incoming->payload);
+	sv_capture_add(tap->capture, &route, sender, &incoming->packet, incoming->payload);
 	return true;
 }

@@ -18,7 +18,7 @@ struct sv_parcel {
 	struct sv_route route;
 	const uint8_t *payload;
 	uint32_t src_qp;
-	uint8_t slot; /* The receiver's in shared memory, or 0 for the network. */
+	uint16_t slot; /* The receiver's in shared memory, or 0 for the network. */
 };
 
 /* What the tap knows of one QP. */
@@ -40,8 +40,8 @@ struct sv_tap {
 	/* Called when held packets have left, so that senders may go on. */
 	void (*relieved)(struct sv_tap *tap);
 
-	struct sv_faults faults;
-	struct sv_capture capture;
+	struct sv_faults *faults; /* These two are the whole process's. */
+	struct sv_capture *capture;
 	struct sv_list flows;
 	struct sv_flow *management; /* QP 1's. */
 	size_t held_bytes;
@@ -49,12 +49,12 @@ struct sv_tap {
 	uint8_t staging[SV_MAX_BURST];
 };
 
-/* The caller has zeroed it, and sets `send` and `relieved`. */
+/* The caller has zeroed it, and sets the two calls, `faults` and `capture`. */
 void sv_tap_init(struct sv_tap *tap, struct sv_shard *shard);
 
 /* Takes anything but a control message. Never SV_SEND_FULL: ask sv_tap_is_full() first. */
 enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *outgoing,
-				uint8_t slot);
+				uint16_t slot);
 /* Sees an arrival. `sender_capture` is from a ring's greeting. False if it is to be dropped. */
 bool sv_tap_receive(struct sv_tap *tap, const struct sv_incoming *incoming,
 		    uint64_t sender_capture);

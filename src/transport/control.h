@@ -73,7 +73,7 @@ static inline bool sv_control_read(struct sv_shard *shard, const struct sv_incom
 	return true;
 }
 
-static inline bool sv_control_send(struct sv_shard *shard, uint8_t slot,
+static inline bool sv_control_send(struct sv_shard *shard, uint16_t slot,
 				   enum sv_control_opcode opcode, void *body, size_t size)
 {
 	return shard->messenger->tell(shard, slot, opcode, &(struct iovec){ body, size }, 1);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "host/registry.h"
 #include "transport/control.h"
 #include "transport/reply.h"
 #include "transport/requester.h"
@@ -34,25 +33,25 @@ static void reject_absent(uint32_t srq_number, struct sv_verdict *verdict)
 			"the request names SRQ %#x, and no process has it", srq_number);
 }
 
-static bool ask(struct sv_qp *qp, struct sv_errand *errand, const uint8_t *payload)
+static bool ask(struct sv_qp *qp, struct sv_remote_call *call, const uint8_t *payload)
 {
 	struct sv_shard *shard = qp->shard;
 	struct sv_xrc_request request = {
 		.xrcd = qp->xrcd_id,
 		.qp_number = qp->number,
 		.token = ++shard->last_token,
-		.wants_data = errand == &qp->responder.forwarding->fetch,
-		.packet = errand->packet,
+		.wants_data = call == &qp->responder.forwarding->fetch,
+		.packet = call->packet,
 	};
 	const struct iovec parts[] = {
 		{ &request, sizeof(request) },
 		{ (void *)payload, request.packet.length },
 	};
 
-	errand->token = request.token;
-	errand->open = shard->messenger->tell(shard, sv_slot_of(request.packet.srq_number),
+	call->token = request.token;
+	call->open = shard->messenger->tell(shard, sv_slot_of(request.packet.srq_number),
 					      SV_OP_XRC_FORWARD, parts, 2);
-	return errand->open;
+	return call->open;
 }
 
 SV_NOINLINE bool sv_forward_execute(struct sv_qp *qp, const struct sv_incoming *incoming,
@@ -62,7 +61,7 @@ SV_NOINLINE bool sv_forward_execute(struct sv_qp *qp, const struct sv_incoming *
 
 	if (sv_packet_flags(packet) & SV_IS_FIRST)
 		qp->responder.srq_number = packet->srq_number;
-	if (sv_slot_of(packet->srq_number) == qp->shard->slot) {
+	if (sv_shard_has_slot(qp->shard, sv_slot_of(packet->srq_number))) {
 		sv_xrc_execute(qp->shard, qp->xrcd_id, qp->number, packet, incoming->payload,
 			       verdict);
 		return true;
@@ -180,9 +179,9 @@ static void finish_fetch(struct sv_qp *qp, const struct sv_verdict *verdict, con
 	sv_qp_wake(qp);
 }
 
-static bool awaits(const struct sv_errand *errand, uint32_t token)
+static bool awaits(const struct sv_remote_call *call, uint32_t token)
 {
-	return errand->open && errand->token == token;
+	return call->open && call->token == token;
 }
 
 void sv_forward_take_verdict(struct sv_shard *shard, const struct sv_incoming *incoming)
@@ -204,12 +203,12 @@ void sv_forward_take_verdict(struct sv_shard *shard, const struct sv_incoming *i
 			     incoming->packet.length - sizeof(answer));
 }
 
-static bool went_to(const struct sv_errand *errand, uint8_t slot)
+static bool went_to(const struct sv_remote_call *call, uint16_t slot)
 {
-	return errand->open && sv_slot_of(errand->packet.srq_number) == slot;
+	return call->open && sv_slot_of(call->packet.srq_number) == slot;
 }
 
-void sv_forward_peer_gone(struct sv_qp *qp, uint8_t slot)
+void sv_forward_peer_gone(struct sv_qp *qp, uint16_t slot)
 {
 	const struct sv_forwarding *forwarding = qp->responder.forwarding;
 	struct sv_verdict verdict;
@@ -230,7 +229,7 @@ void sv_forward_stop(struct sv_qp *qp)
 	struct sv_xrc_abort message = { qp->number, responder->srq_number };
 	struct waiting_packet *waiting;
 
-	if (sv_slot_of(message.srq_number) == qp->shard->slot)
+	if (sv_shard_has_slot(qp->shard, sv_slot_of(message.srq_number)))
 		sv_xrc_abort(qp->shard, message.srq_number, message.qp_number);
 	else if (responder->message != SV_OPERATION_INVALID || sv_forward_is_busy(qp))
 		sv_control_send(qp->shard, sv_slot_of(message.srq_number), SV_OP_XRC_ABORT,

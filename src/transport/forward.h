@@ -8,18 +8,18 @@
 #include "transport/execute.h"
 
 /* A question to the process of an SRQ. */
-struct sv_errand {
+struct sv_remote_call {
 	bool open;
 	uint32_t token;
 	struct sv_packet packet;
 };
 
 struct sv_forwarding {
-	struct sv_errand request;
+	struct sv_remote_call request;
 	struct sv_list waiting;
 	size_t waiting_size;
 
-	struct sv_errand fetch; /* For the data of the oldest READ response. */
+	struct sv_remote_call fetch; /* For the data of the oldest READ response. */
 	struct iovec data;
 };
 
@@ -38,7 +38,7 @@ bool sv_forward_fetch(struct sv_qp *qp, const struct sv_reply *reply, struct iov
 void sv_forward_data_sent(struct sv_qp *qp);
 
 void sv_forward_take_verdict(struct sv_shard *shard, const struct sv_incoming *incoming);
-void sv_forward_peer_gone(struct sv_qp *qp, uint8_t slot);
+void sv_forward_peer_gone(struct sv_qp *qp, uint16_t slot);
 /* The QP stops receiving: aborts the message in progress and frees all that waits. */
 void sv_forward_stop(struct sv_qp *qp);
 

@@ -1,10 +1,13 @@
 #include "transport/probe.h"
 
 #include "explain/names.h"
-#include "host/registry.h"
 #include "transport/control.h"
 #include "transport/forward.h"
 #include "transport/retry.h"
+
+enum {
+	LONGEST_PROBE_INTERVAL = 256 /* ACK timeouts. */
+};
 
 static bool send_probe(const struct sv_qp *qp, uint32_t token)
 {
@@ -23,8 +26,19 @@ static bool send_probe(const struct sv_qp *qp, uint32_t token)
 
 void sv_probe_send(struct sv_qp *qp)
 {
-	qp->requester.probe = ++qp->shard->last_token;
-	qp->requester.probing = send_probe(qp, qp->requester.probe);
+	struct sv_requester *requester = &qp->requester;
+
+	if (!requester->probing) {
+		requester->probe = ++qp->shard->last_token;
+		requester->probe_age = 1;
+		requester->probing = send_probe(qp, requester->probe);
+		return;
+	}
+	/* The peer may have been unable to answer. Ask ever less often, in case it is stopped. */
+	requester->probe_age++;
+	if (!(requester->probe_age & (requester->probe_age - 1)) ||
+	    requester->probe_age % LONGEST_PROBE_INTERVAL == 0)
+		send_probe(qp, requester->probe);
 }
 
 uint32_t sv_probe_ask_settings(const struct sv_qp *qp)
@@ -91,7 +105,8 @@ void sv_probe_answer(struct sv_shard *shard, const struct sv_incoming *incoming)
 		answer.settings =
 			(struct sv_probe_settings){ qp->attr.path_mtu, qp->attr.max_dest_rd_atomic,
 						    qp->responder.expected };
-	sv_control_send(shard, incoming->slot, SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
+	/* In the ring that the QP's ACKs take, so that it overtakes none. */
+	sv_control_send(shard, sv_slot_of(probe.source), SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
 }
 
 void sv_probe_explain(struct sv_qp *qp, const struct sv_reason *reason)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "host/registry.h"
 #include "transport/forward.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
@@ -132,7 +131,7 @@ static bool find_data(struct sv_qp *qp, const struct sv_reply *reply, struct sv_
 	};
 
 	if (qp->service == SV_SERVICE_XRC) {
-		if (sv_slot_of(reply->srq_number) != qp->shard->slot)
+		if (!sv_shard_has_slot(qp->shard, sv_slot_of(reply->srq_number)))
 			return sv_forward_fetch(qp, reply, data);
 
 		const struct sv_srq *srq = sv_xrc_find(qp->shard, qp->xrcd_id, reply->srq_number);

@@ -190,8 +190,7 @@ static void expire_on_this_host(struct sv_qp *qp)
 		sv_retry_after_timeout(qp, &why);
 		return;
 	}
-	if (!qp->requester.probing)
-		sv_probe_send(qp);
+	sv_probe_send(qp);
 	sv_retry_start_timer(qp);
 }
 

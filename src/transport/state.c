@@ -186,7 +186,7 @@ SV_COLD void sv_qp_fail_soon(struct sv_qp *qp, const uint64_t *wr_id, const char
 	sv_qp_doom(qp);
 }
 
-SV_COLD void sv_qp_meet_doom(struct sv_qp *qp)
+SV_COLD void sv_qp_fail_now(struct sv_qp *qp)
 {
 	struct sv_reason reason;
 

@@ -27,7 +27,7 @@ void sv_qp_doom(struct sv_qp *qp);
 /* Like sv_qp_fail(), from inside other work: the QP enters ERR at its next turn. */
 void sv_qp_fail_soon(struct sv_qp *qp, const uint64_t *wr_id, const char *what,
 		     const struct sv_reason *reason);
-void sv_qp_meet_doom(struct sv_qp *qp);
+void sv_qp_fail_now(struct sv_qp *qp);
 
 void sv_qp_check_drained(struct sv_qp *qp);
 

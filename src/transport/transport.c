@@ -130,7 +130,7 @@ static void address(const struct sv_qp *qp, struct sv_outgoing *outgoing)
 bool sv_transport_next(struct sv_qp *qp, struct sv_outgoing *outgoing)
 {
 	if (sv_unlikely(qp->doomed))
-		sv_qp_meet_doom(qp);
+		sv_qp_fail_now(qp);
 	address(qp, outgoing);
 	if (qp->responder.pending_replies && sv_reply_next(qp, outgoing))
 		return true;
@@ -175,7 +175,7 @@ bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing)
 	return true;
 }
 
-void sv_transport_peer_gone(struct sv_shard *shard, uint8_t slot)
+void sv_transport_peer_gone(struct sv_shard *shard, uint16_t slot)
 {
 	sv_xrc_peer_gone(shard, slot);
 	sv_table_for_each(qp, &shard->qps, struct sv_qp)

@@ -24,7 +24,7 @@ void sv_transport_faulted(struct sv_qp *qp, const struct sv_outgoing *outgoing);
 bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing);
 
 /* A process of this host has ended. */
-void sv_transport_peer_gone(struct sv_shard *shard, uint8_t slot);
+void sv_transport_peer_gone(struct sv_shard *shard, uint16_t slot);
 
 /* Whether another call of sv_transport_next() may give anything. */
 static inline bool sv_transport_has_more(const struct sv_qp *qp)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "host/registry.h"
 #include "transport/control.h"
 
 struct sv_srq *sv_xrc_find(const struct sv_shard *shard, struct sv_xrcd_id xrcd, uint32_t number)
@@ -30,7 +29,7 @@ static struct sv_executor *open_executor(struct sv_srq *srq, uint32_t qp_number)
 	if (!executor)
 		return NULL;
 	*executor = (struct sv_executor){
-		.shard = srq->shard,
+		.shard = srq->placement.shard,
 		.receive_domain = srq->pd->domain,
 		.rkey_domain = srq->pd->domain,
 		.queue = &srq->queue,
@@ -135,7 +134,7 @@ void sv_xrc_serve(struct sv_shard *shard, const struct sv_incoming *incoming)
 	if (request.wants_data && answer.verdict.outcome == SV_EXECUTED &&
 	    sv_packet_operation(&request.packet) == SV_OPERATION_READ && request.packet.dma_length)
 		parts[1] = fetch(shard, &request.packet, &answer.verdict);
-	shard->messenger->tell(shard, incoming->slot, SV_OP_XRC_VERDICT, parts, 2);
+	shard->messenger->tell(shard, sv_slot_of(request.qp_number), SV_OP_XRC_VERDICT, parts, 2);
 	free(parts[1].iov_base);
 }
 
@@ -147,7 +146,7 @@ void sv_xrc_take_abort(struct sv_shard *shard, const struct sv_incoming *incomin
 		sv_xrc_abort(shard, message.srq_number, message.qp_number);
 }
 
-void sv_xrc_peer_gone(struct sv_shard *shard, uint8_t slot)
+void sv_xrc_peer_gone(struct sv_shard *shard, uint16_t slot)
 {
 	sv_table_for_each(srq, &shard->srqs, struct sv_srq)
 		sv_list_for_each_safe(executor, &srq->executors, struct sv_executor, node)

@@ -20,7 +20,7 @@ void sv_xrc_abort(struct sv_shard *shard, uint32_t srq_number, uint32_t qp_numbe
 void sv_xrc_serve(struct sv_shard *shard, const struct sv_incoming *incoming);
 void sv_xrc_take_abort(struct sv_shard *shard, const struct sv_incoming *incoming);
 
-void sv_xrc_peer_gone(struct sv_shard *shard, uint8_t slot);
+void sv_xrc_peer_gone(struct sv_shard *shard, uint16_t slot);
 /* Frees the executors of an SRQ that is being destroyed. */
 void sv_xrc_release(struct sv_srq *srq);
 

@@ -55,12 +55,12 @@ static int connect_channel(struct sv_ucma_channel *channel, int flags, int *fd)
 
 int sv_ucma_channel_open(struct sv_engine *engine, int flags, struct sv_ucma_key *key, int *fd)
 {
-	int error = sv_ucma_attach(engine);
+	int error = sv_ucma_attach_all(engine->process);
 
 	if (error)
 		return error;
 
-	struct sv_ucma *ucma = sv_ucma_of(engine);
+	struct sv_ucma *ucma = engine->process->ucma;
 	struct sv_ucma_channel *channel = calloc(1, sizeof(*channel));
 
 	error = channel ? sv_table_reserve(&ucma->channels) : ENOMEM;
@@ -83,7 +83,7 @@ int sv_ucma_channel_open(struct sv_engine *engine, int flags, struct sv_ucma_key
 
 struct sv_ucma_channel *sv_ucma_channel_find(const struct sv_engine *engine, struct sv_ucma_key key)
 {
-	struct sv_ucma *ucma = sv_ucma_of(engine);
+	struct sv_ucma *ucma = engine->process->ucma;
 	struct sv_ucma_channel *channel = ucma ? sv_table_find(&ucma->channels, key.number) : NULL;
 
 	return channel && channel->key.inode == key.inode ? channel : NULL;
@@ -98,7 +98,7 @@ void sv_ucma_channel_check(struct sv_ucma_channel *channel)
 		ssize_t size = sv_fd_receive(channel->our_end.fd, unhooked, sizeof(unhooked));
 
 		if (size > 0)
-			sv_count(channel->ucma->shard, SV_COUNTER_CM_BAD_COMMANDS);
+			sv_count(&channel->ucma->engine->shard, SV_COUNTER_CM_BAD_COMMANDS);
 		if (size > 0 || (size < 0 && errno == EAGAIN))
 			return;
 	}

@@ -2,6 +2,7 @@
 
 #include "base/guard.h"
 #include "ucma/connect.h"
+#include "ucma/listen.h"
 #include "ucma/multicast.h"
 #include "ucma/option.h"
 #include "ucma/query.h"
@@ -193,10 +194,10 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 	if (!error && request.command->has_id)
 		error = find_id(call, request.command);
 	if (error) {
-		sv_count(call->ucma->shard, SV_COUNTER_CM_BAD_COMMANDS);
+		sv_count(&call->ucma->engine->shard, SV_COUNTER_CM_BAD_COMMANDS);
 		return error;
 	}
-	if ((error = sv_injection_strike_call(call->ucma->engine, request.command->verb)))
+	if ((error = sv_injection_strike_call(call->ucma->engine->device, request.command->verb)))
 		return fail(call, request.command, error);
 	if (request.command->run != sv_ucma_get_event)
 		sv_ucma_channel_note_command(call->channel);
@@ -235,7 +236,7 @@ static int attempt(struct sv_engine *engine, const struct sv_ucma_file *file, co
 
 	/* All of both unions, and their padding, which reaches the program. */
 	memset(&call, 0, sizeof(call));
-	call.ucma = sv_ucma_of(engine);
+	call.ucma = engine->process->ucma;
 	call.log = &engine->device->log;
 	call.channel = sv_ucma_channel_find(engine, file->key);
 	call.fd = file->fd;

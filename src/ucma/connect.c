@@ -5,44 +5,9 @@
 #include "ucma/resolve.h"
 
 enum {
-	MAX_BACKLOG = 1024, /* Linux's net.rdma_ucm.max_backlog. */
 	MAX_RETRY_COUNT = 7,
 	PERMISSIVE_LID = 0xffff,
 };
-
-static int announce_listener(struct sv_ucma_id *id)
-{
-	struct sv_ucma *ucma = id->ucma;
-	/* REUSEADDR lets ids share a port only until one of them listens. */
-	int error = sv_ucma_rebind(id, false, id->binding.family_only);
-
-	if (error)
-		return error;
-	error = sv_gsi_become_passive(ucma);
-	if (!error)
-		error = sv_ports_listen(&ucma->ports, &id->binding, ucma->shard->slot);
-	return error ? sv_refuse_errno(ucma->log, error, "announce the listener") : 0;
-}
-
-int sv_ucma_listen(struct sv_ucma_call *call)
-{
-	struct sv_ucma_id *id = call->id;
-	const struct sv_address anywhere = sv_address_wildcard(AF_INET, id->port_space);
-	uint32_t backlog = call->in.listen.backlog;
-	int error = id->state == SV_ID_IDLE ? sv_ucma_bind_to(id, &anywhere) : 0;
-
-	if (error)
-		return error;
-	if (id->state != SV_ID_BOUND)
-		return sv_ucma_refuse_state(id, "new or bound");
-	error = announce_listener(id);
-	if (error)
-		return error;
-	id->state = SV_ID_LISTENING;
-	id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
-	sv_list_append(&call->ucma->listeners, &id->listening);
-	return 0;
-}
 
 /* Puts the program's private data into a datagram of this kind, after `offset` bytes of ours. */
 static int add_private_data(struct sv_ucma_call *call, struct sv_mad *mad, enum sv_mad_kind kind,
@@ -77,12 +42,12 @@ static struct sv_mad describe_qp(const struct rdma_ucm_conn_param *param,
 
 static void describe_path(const struct sv_ucma_id *id, struct sv_mad *request)
 {
-	struct sv_device *device = id->ucma->device;
+	struct sv_device *device = id->device;
 	uint16_t lid = sv_device_is_roce(device) ? PERMISSIVE_LID : device->config.port.lid;
 
 	request->service_id = id->destination.service_id;
 	request->pkey = SV_DEFAULT_PKEY;
-	request->psn = sv_random_next(&id->ucma->shard->random) & SV_PSN_MASK;
+	request->psn = sv_random_next(&id->ucma->engine->shard.random) & SV_PSN_MASK;
 	request->local_lid = lid;
 	request->remote_lid = lid;
 	request->mtu = id->mtu;
@@ -139,13 +104,14 @@ int sv_ucma_connect(struct sv_ucma_call *call)
 		return error;
 	describe_path(id, &request);
 
-	const struct sv_cm_path path = sv_gsi_path_to(call->ucma, &id->route, &id->destination);
+	struct sv_gsi *gsi = sv_gsi_of(call->ucma, id->device);
+	const struct sv_cm_path path = sv_gsi_path_to(gsi, &id->route, &id->destination);
 
-	id->connection = sv_cm_connect(&call->ucma->cm, id, &path, id->qp_type, &request);
+	id->connection = sv_cm_connect(&gsi->cm, id, &path, id->qp_type, &request);
 	if (!id->connection)
 		return sv_refuse_errno(call->log, ENOMEM, "connect");
 	id->state = SV_ID_CONNECTION;
-	sv_gsi_watch(call->ucma, &path);
+	sv_gsi_watch(gsi, &path);
 	return 0;
 }
 
@@ -161,7 +127,7 @@ static int send_reply(struct sv_ucma_call *call)
 	if (error)
 		return error;
 	reply.qkey = sidr ? id->qkey : 0;
-	reply.ack_delay = call->ucma->device->config.device.orig_attr.local_ca_ack_delay;
+	reply.ack_delay = id->device->config.device.orig_attr.local_ca_ack_delay;
 	if (!id->connection || !sv_cm_accept(id->connection, &reply))
 		return sv_ucma_refuse_state(id, "a request that its sender still wants");
 	id->uid = in->uid;

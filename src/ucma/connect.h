@@ -4,7 +4,6 @@
 
 #include "ucma/id.h"
 
-int sv_ucma_listen(struct sv_ucma_call *call);
 int sv_ucma_connect(struct sv_ucma_call *call);
 int sv_ucma_accept(struct sv_ucma_call *call);
 /* As Linux does, rejects the connection, so that the peer does not wait. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "config/leniency.h"
+
 /* Shorter than a requester's first retry, so a request is never held twice. */
 #define PATIENCE (200 * SV_MILLISECOND)
 #define FIRST_PAUSE (500 * SV_MICROSECOND)
@@ -12,21 +14,21 @@ enum {
 
 struct early_request {
 	struct sv_list node;
-	struct sv_ucma *ucma;
+	struct sv_gsi *gsi;
 	struct sv_timer timer;
 	uint64_t waited;
 	struct sv_address destination;
 	struct sv_incoming incoming;
 	struct sv_route route;
 	uint8_t datagram[SV_MAD_SIZE];
-	void (*release)(struct sv_ucma *ucma, const struct sv_incoming *incoming);
+	void (*release)(struct sv_gsi *gsi, const struct sv_incoming *incoming);
 };
 
 static void drop(struct early_request *request)
 {
-	sv_timer_stop(&request->ucma->shard->timers, &request->timer);
+	sv_timer_stop(&request->gsi->shard->timers, &request->timer);
 	sv_list_remove(&request->node);
-	request->ucma->early_count--;
+	request->gsi->early_count--;
 	free(request);
 }
 
@@ -35,7 +37,7 @@ static void wait_longer(struct early_request *request)
 	uint64_t pause = SV_MIN(FIRST_PAUSE + request->waited / 2, PATIENCE - request->waited);
 
 	request->waited += pause;
-	sv_timer_start(&request->ucma->shard->timers, &request->timer, pause);
+	sv_timer_start(&request->gsi->shard->timers, &request->timer, pause);
 }
 
 static void look_again(struct sv_timer *timer)
@@ -43,25 +45,26 @@ static void look_again(struct sv_timer *timer)
 	struct early_request *request = sv_container_of(timer, struct early_request, timer);
 
 	if (request->waited < PATIENCE &&
-	    !sv_ports_find_listener(&request->ucma->ports, &request->destination)) {
+	    !sv_ports_find_listener(&request->gsi->ports, &request->destination)) {
 		wait_longer(request);
 		return;
 	}
-	request->release(request->ucma, &request->incoming);
+	request->release(request->gsi, &request->incoming);
 	drop(request);
 }
 
-bool sv_early_hold(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+bool sv_early_hold(struct sv_gsi *gsi, const struct sv_incoming *incoming,
 		   const struct sv_address *destination,
-		   void (*release)(struct sv_ucma *ucma, const struct sv_incoming *incoming))
+		   void (*release)(struct sv_gsi *gsi, const struct sv_incoming *incoming))
 {
+	bool waits = sv_is_lenient(&gsi->engine->device->config, SV_LENIENCY_EARLY_REQUEST);
 	struct early_request *request =
-		ucma->early_count < MAX_HELD ? malloc(sizeof(*request)) : NULL;
+		waits && gsi->early_count < MAX_HELD ? malloc(sizeof(*request)) : NULL;
 
 	if (!request)
 		return false;
 	*request = (struct early_request){
-		.ucma = ucma,
+		.gsi = gsi,
 		.destination = *destination,
 		.incoming = *incoming,
 		.route = *incoming->route,
@@ -71,14 +74,14 @@ bool sv_early_hold(struct sv_ucma *ucma, const struct sv_incoming *incoming,
 	request->incoming.route = &request->route;
 	request->incoming.payload = request->datagram;
 	sv_timer_init(&request->timer, look_again);
-	sv_list_append(&ucma->early, &request->node);
-	ucma->early_count++;
+	sv_list_append(&gsi->early, &request->node);
+	gsi->early_count++;
 	wait_longer(request);
 	return true;
 }
 
-void sv_early_drop_all(struct sv_ucma *ucma)
+void sv_early_drop_all(struct sv_gsi *gsi)
 {
-	sv_list_for_each_safe(request, &ucma->early, struct early_request, node)
+	sv_list_for_each_safe(request, &gsi->early, struct early_request, node)
 		drop(request);
 }

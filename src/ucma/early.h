@@ -11,10 +11,10 @@
 #include "ucma/ucma.h"
 
 /* Copies a request, for `release` once a process listens or the time is up. False if it cannot. */
-bool sv_early_hold(struct sv_ucma *ucma, const struct sv_incoming *incoming,
+bool sv_early_hold(struct sv_gsi *gsi, const struct sv_incoming *incoming,
 		   const struct sv_address *destination,
-		   void (*release)(struct sv_ucma *ucma, const struct sv_incoming *incoming));
+		   void (*release)(struct sv_gsi *gsi, const struct sv_incoming *incoming));
 /* Frees them all, and answers none. */
-void sv_early_drop_all(struct sv_ucma *ucma);
+void sv_early_drop_all(struct sv_gsi *gsi);
 
 #endif

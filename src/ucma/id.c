@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ucma/listen.h"
 #include "ucma/multicast.h"
 
 enum {
@@ -35,6 +36,8 @@ struct sv_ucma_id *sv_ucma_id_create(struct sv_ucma_channel *channel, uint16_t p
 	*id = (struct sv_ucma_id){
 		.ucma = channel->ucma,
 		.channel = channel,
+		.device = channel->ucma->process->devices[0],
+		.ports = &channel->ucma->gsis[0].ports,
 		.port_space = port_space,
 		.qp_type = qp_type,
 		.route.hop_limit = HOP_LIMIT,
@@ -63,10 +66,10 @@ static void free_id(struct sv_ucma_id *id)
 	struct sv_ucma *ucma = id->ucma;
 
 	/* The port goes first: the peer may want it as soon as it hears from us. */
+	sv_ucma_stop_listening(id);
 	sv_ports_release(&id->binding);
 	if (id->connection)
 		sv_cm_release(id->connection);
-	sv_list_remove(&id->listening);
 	sv_list_remove(&id->node);
 	sv_table_remove(&ucma->ids, id->handle);
 	ucma->first_free_id = SV_MIN(ucma->first_free_id, id->handle);

@@ -29,12 +29,15 @@ struct sv_ucma_id {
 	uint16_t port_space;
 	enum ibv_qp_type qp_type; /* 0 in a listener that takes any. */
 	bool has_device;
+	struct sv_device *device; /* The first, until it has one. */
 
 	/* Options. Those of the binding are in it. */
 	bool ack_timeout_set;
 	uint8_t ack_timeout;
 
 	struct sv_binding binding; /* A child has only the address. */
+	struct sv_ports *ports;	   /* Those that the binding is among. */
+	struct sv_binding *mirrors; /* A wildcard listener's, by QP 1; or NULL. */
 	struct sv_address destination;
 	struct sv_route route;
 	enum ibv_mtu mtu;

@@ -55,15 +55,15 @@ static void set_addresses(struct sv_ucma_id *child, const struct sv_ucma_id *lis
 		child->binding.address.family = AF_IB;
 		child->destination.family = AF_IB;
 	} else if (sv_gid_is_link_local(&ours->gid)) {
-		child->binding.address.scope_id = child->ucma->device->port.ifindex;
-		child->destination.scope_id = child->ucma->device->port.ifindex;
+		child->binding.address.scope_id = child->device->port.ifindex;
+		child->destination.scope_id = child->device->port.ifindex;
 	}
 }
 
 static void adopt(struct sv_ucma_id *child, struct sv_connection *connection,
 		  const struct sv_mad *request)
 {
-	struct sv_device *device = child->ucma->device;
+	struct sv_device *device = child->device;
 
 	child->state = SV_ID_CONNECTION;
 	child->has_device = true;
@@ -73,8 +73,8 @@ static void adopt(struct sv_ucma_id *child, struct sv_connection *connection,
 	if (request->ack_timeout)
 		child->packet_lifetime = (uint8_t)(request->ack_timeout - 1);
 	connection->owner = child;
-	connection->terms.rq_psn = sv_random_next(&child->ucma->shard->random) & SV_PSN_MASK;
-	sv_gsi_watch(child->ucma, &connection->path);
+	connection->terms.rq_psn = sv_random_next(&child->ucma->engine->shard.random) & SV_PSN_MASK;
+	sv_gsi_watch(sv_gsi_of(child->ucma, child->device), &connection->path);
 }
 
 /* Returns the child that the listener's new event announces, or NULL if out of memory. */
@@ -118,7 +118,7 @@ static enum sv_cm_verdict judge(const struct sv_ucma_id *listener, enum ibv_qp_t
 		return SV_CM_REFUSED;
 	}
 	if (!listener->backlog) {
-		sv_count(listener->ucma->shard, SV_COUNTER_CM_BACKLOG_DROPS);
+		sv_count(&listener->ucma->engine->shard, SV_COUNTER_CM_BACKLOG_DROPS);
 		sv_explain(log, SV_LOG_INFO, SV_CAUSE_BACKLOG_FULL,
 			   "cm %s: the backlog is full, so a request must be sent again",
 			   sv_address_text(&listener->binding.address, &text));
@@ -129,7 +129,10 @@ static enum sv_cm_verdict judge(const struct sv_ucma_id *listener, enum ibv_qp_t
 
 enum sv_cm_verdict sv_ucma_on_request(struct sv_connection *connection, const struct sv_mad *mad)
 {
-	struct sv_ucma *ucma = sv_container_of(connection->cm, struct sv_ucma, cm);
+	struct sv_gsi *gsi = sv_container_of(connection->cm, struct sv_gsi, cm);
+	struct sv_ucma *ucma = gsi->ucma;
+	const union ibv_gid *gid = &connection->path.route.sgid;
+	struct sv_device *device = ucma->gsi_count > 1 ? gsi->engine->device : sv_ucma_device_with(ucma, gid);
 	struct sv_address peer;
 	struct sv_address ours;
 
@@ -137,7 +140,8 @@ enum sv_cm_verdict sv_ucma_on_request(struct sv_connection *connection, const st
 
 	struct sv_ucma_id *listener = find_listener(ucma, &ours);
 
-	if (!listener)
+	/* The address may be that of a device which only other processes have. */
+	if (!listener || (!device->config.network && sv_port_device_of_gid(gid) != device->config.index))
 		return SV_CM_NO_LISTENER;
 
 	enum sv_cm_verdict verdict = judge(listener, connection->terms.qp_type);
@@ -149,6 +153,7 @@ enum sv_cm_verdict sv_ucma_on_request(struct sv_connection *connection, const st
 
 	if (!child)
 		return SV_CM_BUSY;
+	child->device = device;
 	set_addresses(child, listener, &peer, &ours);
 	adopt(child, connection, mad);
 	return SV_CM_TAKEN;
@@ -221,7 +226,7 @@ static void post_service(struct sv_ucma_id *id, const struct sv_mad *reply)
 	if (!event)
 		return;
 	copy_private_data(id, reply, 0, &event->response);
-	sv_ucma_fill_ah(id->ucma, &id->route, &event->response.param.ud.ah_attr);
+	sv_ucma_fill_ah(id->device, &id->route, &event->response.param.ud.ah_attr);
 	event->response.param.ud.qp_num = reply->qp_number;
 	event->response.param.ud.qkey = reply->qkey;
 }
@@ -230,7 +235,7 @@ static void post_response(struct sv_ucma_id *id, const struct sv_mad *rep)
 {
 	struct sv_ucma_event *event = sv_ucma_post(id, SV_UCMA_CONNECT_RESPONSE, 0);
 
-	sv_gsi_watch(id->ucma, &id->connection->path);
+	sv_gsi_watch(sv_gsi_of(id->ucma, id->device), &id->connection->path);
 	if (!event)
 		return;
 	copy_private_data(id, rep, 0, &event->response);

@@ -16,10 +16,10 @@ static const char *port_space_name(uint16_t port_space)
 	}
 }
 
-void sv_ucma_list(const struct sv_engine *engine,
+void sv_ucma_list(const struct sv_process *process,
 		  void (*visit)(const struct sv_ucma_entry *entry, void *context), void *context)
 {
-	const struct sv_ucma *ucma = sv_ucma_of(engine);
+	const struct sv_ucma *ucma = process->ucma;
 
 	if (!ucma)
 		return;

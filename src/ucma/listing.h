@@ -18,7 +18,7 @@ struct sv_ucma_entry {
 };
 
 /* Visits every id that has an address. Needs the lock. */
-void sv_ucma_list(const struct sv_engine *engine,
+void sv_ucma_list(const struct sv_process *process,
 		  void (*visit)(const struct sv_ucma_entry *entry, void *context), void *context);
 
 #endif

@@ -10,15 +10,15 @@
 static void describe_group(const struct sv_ucma_id *id, const union ibv_gid *group,
 			   struct rdma_ucm_ud_param *param)
 {
-	const struct sv_ucma *ucma = id->ucma;
+	const struct sv_device *device = id->device;
 	struct sv_route route = id->route;
-	int like = sv_ucma_first_gid_like(ucma, group);
+	int like = sv_ucma_first_gid_like(device, group);
 
 	route.dgid = *group;
 	if (sv_gid_is_ipv4(group) != sv_gid_is_ipv4(&route.sgid) && like >= 0)
-		route.sgid = ucma->device->port.gids[like].gid;
-	sv_ucma_fill_ah(ucma, &route, &param->ah_attr);
-	if (!sv_device_is_roce(ucma->device))
+		route.sgid = device->port.gids[like].gid;
+	sv_ucma_fill_ah(id->device, &route, &param->ah_attr);
+	if (!sv_device_is_roce(device))
 		param->ah_attr.dlid = MULTICAST_LID;
 	param->qp_num = SV_MULTICAST_QPN;
 	param->qkey = id->qkey;

@@ -63,7 +63,7 @@ static int take_path(struct sv_ucma_id *id, const struct ibv_path_record *path)
 	unsigned int mtu = path->mtu & VALUE_MASK;
 	uint32_t label_and_limit = be32toh(path->flowlabel_hoplimit);
 
-	if (mtu < IBV_MTU_256 || mtu > id->ucma->device->port.active_mtu)
+	if (mtu < IBV_MTU_256 || mtu > id->device->port.active_mtu)
 		return sv_refuse_loudly(id->ucma->log, SV_CAUSE_BAD_ARGUMENT,
 					"the path's MTU code %u does not fit the port", mtu);
 	id->route.flow_label = label_and_limit >> 8 & 0xfffff;

@@ -156,12 +156,12 @@ static int check_rival(const struct sv_ports *ports, const struct sv_binding *bi
 	if (kind == kind_of(binding) && (binding->shared || scope == scope_of(binding)))
 		return 0;
 
-	int held = sv_registry_is_any_held(
+	int seat = sv_registry_find(
 		ports->registry, name_family(&binding->address, scope, kind, &family), SEATS);
 
-	if (held < 0)
+	if (seat < 0)
 		return errno;
-	return held ? clash_in(scope) : 0;
+	return seat < SEATS ? clash_in(scope) : 0;
 }
 
 /* Names are taken before rivals are sought, so that of two racing binds at most one succeeds. */
@@ -295,7 +295,7 @@ int sv_ports_rebind(const struct sv_ports *ports, struct sv_binding *binding, bo
 	return error;
 }
 
-int sv_ports_listen(const struct sv_ports *ports, struct sv_binding *binding, uint8_t slot)
+int sv_ports_listen(const struct sv_ports *ports, struct sv_binding *binding, uint16_t slot)
 {
 	struct family family;
 
@@ -331,30 +331,26 @@ bool sv_binding_covers(const struct sv_binding *binding, const struct sv_address
 	return scope == ANY || scope == wildcard_of(destination);
 }
 
-static uint8_t find_in(struct sv_ports *ports, const struct sv_address *destination,
+static uint16_t find_in(struct sv_ports *ports, const struct sv_address *destination,
 		       enum scope scope)
 {
-	uint8_t *hint = &ports->hints[destination->service_id % SV_PORT_HINTS];
-	struct sv_slot_set slots;
+	uint16_t *hint = &ports->hints[destination->service_id % SV_PORT_HINTS];
 	struct family family;
 
 	name_family(destination, scope, EXCLUSIVE, &family);
-	if (sv_registry_is_any_held(ports->registry, family.text, 1) <= 0)
+	if (sv_registry_find(ports->registry, family.text, 1) != 0)
 		return 0;
 	name_family(destination, scope, 0, &family);
 	if (*hint && sv_registry_is_held(ports->registry, "%s/%u", family.text, *hint) > 0)
 		return *hint;
-	if (sv_registry_scan(ports->registry, family.text, false, &slots) <= 0)
-		return 0;
-	for (*hint = 1; !slots.has[*hint];)
-		++*hint;
+	*hint = sv_registry_find_slot(ports->registry, family.text);
 	return *hint;
 }
 
-uint8_t sv_ports_find_listener(struct sv_ports *ports, const struct sv_address *destination)
+uint16_t sv_ports_find_listener(struct sv_ports *ports, const struct sv_address *destination)
 {
 	const enum scope scopes[] = { ADDRESS, wildcard_of(destination), ANY };
-	uint8_t slot = 0;
+	uint16_t slot = 0;
 
 	/* No id can be bound to a service outside the port spaces. */
 	if (destination->service_id > UINT32_MAX)

@@ -39,7 +39,7 @@ struct sv_ports {
 	const struct sv_registry *registry;
 	struct sv_list blocks;
 	uint32_t cursor;	      /* Where the search for an ephemeral port goes on. */
-	uint8_t hints[SV_PORT_HINTS]; /* The slots where listeners were last found. */
+	uint16_t hints[SV_PORT_HINTS]; /* The slots where listeners were last found. */
 };
 
 void sv_ports_init(struct sv_ports *ports, const struct sv_registry *registry, uint32_t seed);
@@ -54,13 +54,13 @@ int sv_ports_bind(struct sv_ports *ports, struct sv_binding *binding, bool annou
 int sv_ports_rebind(const struct sv_ports *ports, struct sv_binding *binding, bool shared,
 		    bool family_only);
 /* Announces the listener of a binding that is not shared. Returns 0 or an errno. */
-int sv_ports_listen(const struct sv_ports *ports, struct sv_binding *binding, uint8_t slot);
+int sv_ports_listen(const struct sv_ports *ports, struct sv_binding *binding, uint16_t slot);
 /* Gives up the binding's names, and keeps its place in a block. */
 void sv_ports_withdraw(struct sv_binding *binding);
 void sv_ports_release(struct sv_binding *binding);
 
 bool sv_binding_covers(const struct sv_binding *binding, const struct sv_address *destination);
 /* The slot of the process that listens for `destination`, or 0. */
-uint8_t sv_ports_find_listener(struct sv_ports *ports, const struct sv_address *destination);
+uint16_t sv_ports_find_listener(struct sv_ports *ports, const struct sv_address *destination);
 
 #endif

@@ -29,7 +29,7 @@ static void describe_addresses(const struct sv_ucma_id *id, const struct sv_addr
 	out->dst_size = sv_address_write(destination, &out->dst_addr, sizeof(out->dst_addr));
 	out->ibdev_index = NO_DEVICE_INDEX;
 	if (id->has_device) {
-		out->node_guid = sv_ucma_node_guid(id->ucma);
+		out->node_guid = sv_node_guid(id->device);
 		out->port_num = SV_PORT_NUMBER;
 		out->pkey = htobe16(SV_DEFAULT_PKEY);
 	}
@@ -48,7 +48,7 @@ static void describe_gids(const struct sv_ucma_id *id, struct rdma_ucm_query_add
 static void describe_path(const struct sv_ucma_id *id, struct sv_ucma_path_response *out)
 {
 	const struct sv_route *route = &id->route;
-	__be16 lid = htobe16(id->ucma->device->config.port.lid);
+	__be16 lid = htobe16(id->device->config.port.lid);
 	const struct ibv_path_record record = {
 		.service_id = htobe64(id->connection ? id->connection->service_id
 						     : id->destination.service_id),
@@ -95,7 +95,7 @@ int sv_ucma_query(struct sv_ucma_call *call)
 static void describe_route(const struct sv_ucma_id *id, struct ib_user_path_rec *out)
 {
 	const struct sv_route *route = &id->route;
-	__be16 lid = htobe16(id->ucma->device->config.port.lid);
+	__be16 lid = htobe16(id->device->config.port.lid);
 
 	*out = (struct ib_user_path_rec){
 		.dlid = lid,
@@ -126,7 +126,7 @@ int sv_ucma_query_route(struct sv_ucma_call *call)
 	sv_address_write(&id->destination, &out->dst_addr, sizeof(out->dst_addr));
 	out->ibdev_index = NO_DEVICE_INDEX;
 	if (id->has_device) {
-		out->node_guid = sv_ucma_node_guid(id->ucma);
+		out->node_guid = sv_node_guid(id->device);
 		out->port_num = SV_PORT_NUMBER;
 		out->num_paths = has_path(id);
 		describe_route(id, &out->ib_route[0]);
@@ -136,7 +136,7 @@ int sv_ucma_query_route(struct sv_ucma_call *call)
 
 static uint32_t access_for(const struct sv_ucma_id *id)
 {
-	uint64_t caps = id->ucma->device->config.device.device_cap_flags_ex;
+	uint64_t caps = id->device->config.device.device_cap_flags_ex;
 	uint32_t flush = (uint32_t)(caps >> FLUSH_CAPS_SHIFT & 3) << FLUSH_ACCESS_SHIFT;
 
 	if (!id->connection)
@@ -165,7 +165,7 @@ static void attributes_for_rtr(const struct sv_ucma_id *id, struct ib_uverbs_qp_
 
 	attr->qp_attr_mask =
 		IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-	sv_ucma_fill_ah(id->ucma, &id->route, &attr->ah_attr);
+	sv_ucma_fill_ah(id->device, &id->route, &attr->ah_attr);
 	attr->path_mtu = id->mtu;
 	attr->dest_qp_num = terms->peer_qp_number;
 	attr->rq_psn = terms->rq_psn;

@@ -1,8 +1,8 @@
 #include "ucma/resolve.h"
 
-int sv_ucma_first_gid_like(const struct sv_ucma *ucma, const union ibv_gid *gid)
+int sv_ucma_first_gid_like(const struct sv_device *device, const union ibv_gid *gid)
 {
-	const struct sv_gid_entry *gids = ucma->device->port.gids;
+	const struct sv_gid_entry *gids = device->port.gids;
 	int found = -1;
 
 	for (int i = SV_MAX_GIDS - 1; i >= 0; i--) {
@@ -19,27 +19,28 @@ int sv_ucma_first_gid_like(const struct sv_ucma *ucma, const union ibv_gid *gid)
 /* With --addr 127.0.0.N, the other addresses of that network are other hosts. */
 static bool is_own_loopback(const struct sv_config *config, const union ibv_gid *gid)
 {
-	return sv_gid_is_loopback(gid) && !(config->has_addr && sv_gid_is_loopback(&config->addr));
+	return sv_gid_is_loopback(gid) && !config->index && !sv_device_of_loopback(gid) &&
+	       !(config->has_addr && sv_gid_is_loopback(&config->addr));
 }
 
 /* The GID that stands for an address of this host, or NULL for any other address. */
-static const union ibv_gid *own_gid_for(const struct sv_ucma *ucma, const union ibv_gid *gid)
+static const union ibv_gid *own_gid_for(const struct sv_device *device, const union ibv_gid *gid)
 {
-	const struct sv_port *port = &ucma->device->port;
+	const struct sv_port *port = &device->port;
 	int index = sv_port_find_gid(port, gid);
 
 	if (index >= 0)
 		return &port->gids[index].gid;
-	if (!sv_gid_is_wildcard(gid) && !is_own_loopback(&ucma->device->config, gid))
+	if (!sv_gid_is_wildcard(gid) && !is_own_loopback(&device->config, gid))
 		return NULL;
-	index = sv_ucma_first_gid_like(ucma, gid);
+	index = sv_ucma_first_gid_like(device, gid);
 	for (int i = 0; i < SV_MAX_GIDS && index < 0; i++)
 		if (port->gids[i].valid)
 			index = i;
 	return index < 0 ? NULL : &port->gids[index].gid;
 }
 
-static int refuse_port(const struct sv_ucma_id *id, const struct sv_address *address, int error)
+int sv_ucma_refuse_port(const struct sv_ucma_id *id, const struct sv_address *address, int error)
 {
 	struct sv_log *log = id->ucma->log;
 	struct sv_address_text text;
@@ -66,7 +67,7 @@ static bool fits_port_space(const struct sv_ucma_id *id, uint64_t service_id)
 	       (id->port_space == RDMA_PS_IB && (space == RDMA_PS_TCP || space == RDMA_PS_UDP));
 }
 
-static int check_bind(const struct sv_ucma_id *id, const struct sv_address *address)
+static int check_bind(const struct sv_ucma_id *id, const struct sv_device *device, const struct sv_address *address)
 {
 	struct sv_log *log = id->ucma->log;
 	struct sv_gid_text text;
@@ -83,9 +84,10 @@ static int check_bind(const struct sv_ucma_id *id, const struct sv_address *addr
 					"link-local %s needs a sin6_scope_id",
 					sv_gid_text(&address->gid, &text));
 	/* Not loud: libraries bind each of the host's addresses to learn which have a device. */
-	if (!sv_gid_is_wildcard(&address->gid) && !own_gid_for(id->ucma, &address->gid))
+	if (!sv_gid_is_wildcard(&address->gid) && !own_gid_for(device, &address->gid))
 		return sv_refuse(log, SV_CAUSE_FOREIGN_ADDRESS, "%s is not an address of %s",
-				 sv_gid_text(&address->gid, &text), id->ucma->device->config.name);
+				 sv_gid_text(&address->gid, &text),
+				 device->config.device_count > 1 ? "any device" : device->config.name);
 	return 0;
 }
 
@@ -93,30 +95,34 @@ static int check_bind(const struct sv_ucma_id *id, const struct sv_address *addr
  * The kernel gives no device for a bind to a loopback address, which suits libraries that look
  * for the device's addresses by binding. But when the device is on lo, that is its address.
  */
-static bool bind_attaches(const struct sv_ucma *ucma, const union ibv_gid *gid)
+static bool bind_attaches(const struct sv_device *device, const union ibv_gid *gid)
 {
 	if (sv_gid_is_loopback(gid))
-		return strcmp(ucma->device->port.netdev, "lo") == 0;
+		return strcmp(device->port.netdev, "lo") == 0;
 	return !sv_gid_is_wildcard(gid);
 }
 
 static int bind_id(struct sv_ucma_id *id, const struct sv_address *address, bool announce)
 {
 	struct sv_binding binding = id->binding;
-	int error = check_bind(id, address);
+	struct sv_device *device = sv_ucma_device_with(id->ucma, &address->gid);
+	struct sv_ports *ports = &sv_gsi_of(id->ucma, device)->ports;
+	int error = check_bind(id, device, address);
 
 	if (error)
 		return error;
 	binding.address = *address;
-	error = sv_ports_bind(&id->ucma->ports, &binding, announce);
+	error = sv_ports_bind(ports, &binding, announce);
 	if (error)
-		return refuse_port(id, address, error);
+		return sv_ucma_refuse_port(id, address, error);
 	id->binding = binding;
+	id->ports = ports;
+	id->device = device;
 	id->state = SV_ID_BOUND;
 
-	const union ibv_gid *gid = own_gid_for(id->ucma, &address->gid);
+	const union ibv_gid *gid = own_gid_for(id->device, &address->gid);
 
-	id->has_device = gid && bind_attaches(id->ucma, &address->gid);
+	id->has_device = gid && bind_attaches(id->device, &address->gid);
 	if (id->has_device)
 		id->route.sgid = *gid;
 	return 0;
@@ -129,9 +135,9 @@ int sv_ucma_bind_to(struct sv_ucma_id *id, const struct sv_address *address)
 
 int sv_ucma_rebind(struct sv_ucma_id *id, bool shared, bool family_only)
 {
-	int error = sv_ports_rebind(&id->ucma->ports, &id->binding, shared, family_only);
+	int error = sv_ports_rebind(id->ports, &id->binding, shared, family_only);
 
-	return error ? refuse_port(id, &id->binding.address, error) : 0;
+	return error ? sv_ucma_refuse_port(id, &id->binding.address, error) : 0;
 }
 
 static int refuse_family(const struct sv_ucma_call *call)
@@ -161,13 +167,13 @@ int sv_ucma_bind(struct sv_ucma_call *call)
 }
 
 /* Asks the routing table, by connecting a socket that sends nothing. Returns 0 or an errno. */
-static int find_source(const struct sv_ucma *ucma, const union ibv_gid *destination,
+static int find_source(const struct sv_device *device, const union ibv_gid *destination,
 		       union ibv_gid *source)
 {
 	struct sv_address address = sv_address_of_ip(destination, SV_ROCE_PORT);
 	struct sockaddr_in6 name;
 
-	address.scope_id = ucma->device->port.ifindex;
+	address.scope_id = device->port.ifindex;
 
 	socklen_t size = sv_address_write(&address, &name, sizeof(name));
 	int fd = socket(address.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -194,28 +200,31 @@ static int explain_no_route(const struct sv_ucma_id *id, int error, const char *
 /* For another host, or a group. Returns 0, or the errno of ADDR_ERROR, which has been explained. */
 static int route_outwards(struct sv_ucma_id *id)
 {
-	const struct sv_device *device = id->ucma->device;
 	const union ibv_gid *destination = &id->destination.gid;
 	const union ibv_gid *bound = &id->binding.address.gid;
 	union ibv_gid preferred = { 0 };
 	struct sv_gid_text text;
 
 	if (!sv_gid_is_multicast(destination)) {
-		if (!device->config.network)
+		if (!id->device->config.network)
 			return sv_refuse_loudly(id->ucma->log, SV_CAUSE_NETWORK_OFF,
 						"%s is on another host, and the network is off",
 						sv_gid_text(destination, &text));
 
-		int error = find_source(id->ucma, destination, &preferred);
+		int error = find_source(id->device, destination, &preferred);
 
 		if (error)
 			return explain_no_route(id, error, "the host has no route to it");
 	}
 
+	if (sv_gid_is_wildcard(bound))
+		id->device = sv_ucma_device_with(id->ucma, &preferred);
+
+	const struct sv_device *device = id->device;
 	int index = sv_port_find_gid(&device->port, sv_gid_is_wildcard(bound) ? &preferred : bound);
 
 	if (index < 0 && (sv_gid_is_wildcard(bound) || sv_gid_is_multicast(destination)))
-		index = sv_ucma_first_gid_like(id->ucma, destination);
+		index = sv_ucma_first_gid_like(id->device, destination);
 	if (index < 0)
 		return explain_no_route(id, ENODEV, "the device has no source address for it");
 	id->route.sgid = device->port.gids[index].gid;
@@ -234,22 +243,37 @@ static void route_inwards(struct sv_ucma_id *id, const union ibv_gid *gid)
 	    sv_gid_is_ipv4(gid) == sv_gid_is_ipv4(&id->destination.gid))
 		id->destination.gid = *gid;
 	if (sv_gid_is_wildcard(&source->gid)) {
-		source->gid = id->destination.gid;
+		source->gid = own_gid_for(id->device, &id->destination.gid)
+				      ? id->destination.gid
+				      : *sv_port_address(&id->device->port);
 		source->scope_id = id->destination.scope_id;
 	}
 
-	const union ibv_gid *own = own_gid_for(id->ucma, &source->gid);
+	const union ibv_gid *own = own_gid_for(id->device, &source->gid);
 
 	id->route.sgid = own ? *own : *gid;
 	id->route.dgid = *gid;
 	id->route.flags = SV_ROUTE_LOCAL;
 }
 
+/* The GID at which shared memory reaches an address, or NULL. */
+static const union ibv_gid *local_gid_for(const struct sv_ucma_id *id, const union ibv_gid *gid)
+{
+	const union ibv_gid *own = own_gid_for(id->device, gid);
+
+	if (own || id->device->config.network)
+		return own;
+	return sv_port_device_of_gid(gid) ? gid : own_gid_for(id->ucma->process->devices[0], gid);
+}
+
 static int find_route(struct sv_ucma_id *id)
 {
-	const union ibv_gid *own = own_gid_for(id->ucma, &id->destination.gid);
+	if (sv_gid_is_wildcard(&id->binding.address.gid))
+		id->device = sv_ucma_device_with(id->ucma, &id->destination.gid);
 
-	if (!id->ucma->device->port.active)
+	const union ibv_gid *own = local_gid_for(id, &id->destination.gid);
+
+	if (!id->device->port.active)
 		return explain_no_route(id, ENETDOWN, "the port is down");
 	if (!own)
 		return route_outwards(id);
@@ -303,7 +327,7 @@ static int resolve(struct sv_ucma_call *call, const void *source_name, size_t so
 			sv_ports_withdraw(&id->binding);
 	} else if (id->binding.block && !id->binding.scope_name.inode) {
 		/* It still may listen, so its port must be known. */
-		sv_ports_bind(&id->ucma->ports, &id->binding, true);
+		sv_ports_bind(id->ports, &id->binding, true);
 	}
 	sv_ucma_post(id, error ? SV_UCMA_ADDR_ERROR : SV_UCMA_ADDR_RESOLVED, -error);
 	return 0;
@@ -340,14 +364,13 @@ int sv_ucma_resolve_route(struct sv_ucma_call *call)
 	/* An ACK timeout allows for the trip there and back. */
 	if (id->ack_timeout_set)
 		id->packet_lifetime = id->ack_timeout ? id->ack_timeout - 1 : 0;
-	sv_ucma_finish_route(id, call->ucma->device->port.active_mtu);
+	sv_ucma_finish_route(id, id->device->port.active_mtu);
 	return 0;
 }
 
-void sv_ucma_fill_ah(const struct sv_ucma *ucma, const struct sv_route *route,
+void sv_ucma_fill_ah(const struct sv_device *device, const struct sv_route *route,
 		     struct ib_uverbs_ah_attr *ah)
 {
-	const struct sv_device *device = ucma->device;
 	int index = sv_port_find_gid(&device->port, &route->sgid);
 
 	*ah = (struct ib_uverbs_ah_attr){

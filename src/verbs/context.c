@@ -38,6 +38,9 @@ static int open_file(struct sv_device *device, int *cmd_fd, struct sv_file **ope
 		free(file);
 		return sv_refuse_errno(&device->log, error, "open a context's descriptors");
 	}
+	/* It is the program's to close or pass on, and we never use it. */
+	if (sv_fd_protect)
+		sv_fd_protect(*cmd_fd, false);
 	file->device = device;
 	file->descriptor_device = status.st_dev;
 	file->descriptor_inode = status.st_ino;
@@ -48,19 +51,25 @@ static int open_file(struct sv_device *device, int *cmd_fd, struct sv_file **ope
 	return 0;
 }
 
-static int find_file(struct sv_device *device, int cmd_fd, struct sv_file **found)
+struct sv_file *sv_context_find_file(const struct sv_device *device, int cmd_fd)
 {
 	struct stat status;
 
-	if (fstat(cmd_fd, &status))
+	if (fstat(cmd_fd, &status) == 0)
+		sv_list_for_each(file, &device->files, struct sv_file, node)
+			if (file->descriptor_device == status.st_dev &&
+			    file->descriptor_inode == status.st_ino)
+				return file;
+	return NULL;
+}
+
+static int find_file(struct sv_device *device, int cmd_fd, struct sv_file **found)
+{
+	if (fcntl(cmd_fd, F_GETFD) < 0)
 		return sv_refuse_errno(&device->log, errno, "examine the descriptor");
-	sv_list_for_each(file, &device->files, struct sv_file, node) {
-		if (file->descriptor_device == status.st_dev &&
-		    file->descriptor_inode == status.st_ino) {
-			*found = file;
-			return 0;
-		}
-	}
+	*found = sv_context_find_file(device, cmd_fd);
+	if (*found)
+		return 0;
 	return sv_refuse(
 		&device->log, SV_CAUSE_UNSUPPORTED,
 		"descriptor %d is not the cmd_fd of a context that is open in this process",
@@ -93,7 +102,7 @@ int sv_context_open(struct sv_engine *engine, int cmd_fd, struct sv_context **op
 		sv_context_close(context);
 		return error;
 	}
-	sv_engine_attend(engine);
+	sv_process_attend(device);
 	*opened = context;
 	return 0;
 }
@@ -152,15 +161,13 @@ int sv_context_close(struct sv_context *context)
 		remember_closed(engine->device, context);
 	if (!--file->contexts)
 		close_file(file);
-	sv_engine_stop_if_unused(engine);
+	sv_process_stop_if_unused(engine->process);
 	return 0;
 }
 
-void sv_contexts_forked(struct sv_engine *engine)
+void sv_contexts_forked(struct sv_device *device)
 {
-	if (engine->device->checker)
-		sv_check_forked(engine->device->checker);
-	sv_list_for_each(file, &engine->device->files, struct sv_file, node) {
+	sv_list_for_each(file, &device->files, struct sv_file, node) {
 		sv_event_queue_unshare(&file->events);
 		sv_list_for_each(channel, &file->objects[SV_OBJECT_CHANNEL], struct sv_channel,
 				 object.node)

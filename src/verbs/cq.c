@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/placement.h"
 #include "check/check.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
@@ -122,7 +123,7 @@ int sv_create_cq(struct ibv_context *context, const struct ibv_cq_init_attr_ex *
 	pthread_mutex_init(&cq->ibv.mutex, NULL);
 	pthread_cond_init(&cq->ibv.cond, NULL);
 	cq->device = sv_device_of(context);
-	cq->shard = cq->device->first_shard;
+	sv_placement_init(&cq->placement, cq->device);
 	cq->timestamps = attr->wc_flags & TIMESTAMPS;
 	sv_cq_follow_hooks(cq);
 	cq->single_threaded = flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
@@ -180,6 +181,7 @@ void sv_cq_release(struct sv_object *object)
 
 	sv_object_remove(object);
 	sv_cq_arm(cq, SV_UNARMED);
+	sv_placement_vacate(&cq->placement);
 	if (cq->channel) {
 		sv_settle_events(object, &cq->channel->events, &cq->completion_events_read,
 				 sv_acknowledgements_of(&cq->ibv, comp_events_completed));

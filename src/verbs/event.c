@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "verbs/call.h"
+#include "engine/placement.h"
 #include "verbs/observe.h"
 
 #define PATIENCE SV_SECOND
@@ -21,6 +21,7 @@ int sv_create_channel(struct ibv_context *context, struct ibv_comp_channel **vie
 		return sv_refuse_errno(sv_log_of(context), error, "open the channel");
 	}
 	channel->ibv = (struct ibv_comp_channel){ .context = context, .fd = channel->events.fd };
+	sv_placement_init(&channel->placement, sv_device_of(context));
 	*view = &channel->ibv;
 	return 0;
 }
@@ -29,7 +30,9 @@ void sv_channel_release(struct sv_object *object)
 {
 	struct sv_channel *channel = sv_container_of(object, struct sv_channel, object);
 
-	sv_event_wait_forget(&sv_first_engine(object->file->device)->event_wait, &channel->events);
+	sv_for_each_engine(engine, sv_process_of(object->file->device))
+		sv_event_wait_forget(&engine->event_wait, &channel->events);
+	sv_placement_vacate(&channel->placement);
 	sv_event_queue_close(&channel->events);
 	sv_object_remove(object);
 	channel->ibv.fd = -1;
@@ -63,7 +66,7 @@ static struct sv_event_queue *queue_of(const struct sv_context *context, struct 
 static int take_event(const struct sv_context *context, struct sv_channel *channel,
 		      const char *verb, struct ibv_async_event *event, uint64_t since)
 {
-	struct sv_engine *engine = context->engine;
+	struct sv_engine *engine = channel ? sv_engine_of(channel->placement.shard) : context->engine;
 	int fd = channel ? channel->ibv.fd : context->verbs.context.async_fd;
 	bool found = false;
 	int error = 0;
@@ -101,7 +104,7 @@ int sv_get_cq_event(struct sv_channel *channel, struct ibv_cq **cq)
 {
 	static const char verb[] = "ibv_get_cq_event";
 	const struct sv_context *context = sv_context_of(channel->ibv.context);
-	struct sv_engine *engine = context->engine;
+	struct sv_engine *engine = sv_engine_of(channel->placement.shard);
 	uint64_t since = sv_now();
 	struct ibv_async_event event;
 	int error = sv_observe_call(engine->device, verb);
@@ -171,10 +174,10 @@ void sv_settle_events(const struct sv_object *object, struct sv_event_queue *que
 
 	sv_event_queue_purge(queue, read);
 	for (bool explained = false; missing; explained = true) {
-		const char *verb = sv_call_pause(sv_first_engine(device));
+		const char *verb = sv_pause_verb(device);
 
 		missing = wait_for(acknowledged, *read, explained ? 60 * PATIENCE : PATIENCE);
-		sv_call_resume(sv_first_engine(device), verb);
+		sv_resume_verb(device, verb);
 		if (missing && !explained)
 			sv_refuse_at(&device->log, SV_LOG_WARN, SV_CAUSE_UNACKED_EVENTS,
 				     "waiting for %u unacknowledged event%s of the %s; call %s",

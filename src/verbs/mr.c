@@ -7,7 +7,6 @@
 
 #include "check/check.h"
 #include "explain/names.h"
-#include "verbs/call.h"
 #include "verbs/range.h"
 
 enum {
@@ -83,7 +82,7 @@ static int check_region(struct sv_device *device, struct sv_region region)
 	if ((error = check_access(device, region.access)) || (error = check_extent(device, region)))
 		return error;
 
-	const char *verb = sv_call_pause(sv_first_engine(device));
+	const char *verb = sv_pause_verb(device);
 	enum sv_range_flaw flaw =
 		region.access & IBV_ACCESS_ON_DEMAND
 			? SV_RANGE_SOUND
@@ -91,7 +90,7 @@ static int check_region(struct sv_device *device, struct sv_region region)
 					 region.access & IBV_ACCESS_LOCAL_WRITE, &reason);
 
 	sv_guard_install();
-	sv_call_resume(sv_first_engine(device), verb);
+	sv_resume_verb(device, verb);
 	if (flaw == SV_RANGE_SOUND)
 		return 0;
 	/* Registration caches ask for every right, and for fewer if that fails. */
@@ -318,11 +317,11 @@ static int prefetch(struct sv_device *device, const struct sv_pd *pd,
 	if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT || !sge->length)
 		return 0;
 
-	const char *verb = sv_call_pause(sv_first_engine(device));
+	const char *verb = sv_pause_verb(device);
 	bool present =
 		sv_range_prefetch((uintptr_t)host, sge->length, writes, &reason) == SV_RANGE_SOUND;
 
-	sv_call_resume(sv_first_engine(device), verb);
+	sv_resume_verb(device, verb);
 	/* Without FLUSH the advice is only a hint, whose failure nobody hears of. */
 	if (present || !(flags & IBV_ADVISE_MR_FLAG_FLUSH))
 		return 0;

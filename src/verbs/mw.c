@@ -33,6 +33,8 @@ int sv_alloc_mw(struct ibv_pd *pd_view, enum ibv_mw_type type, struct ibv_mw **v
 		free(mw);
 		return sv_refuse_errno(&device->log, ENOMEM, "allocate the window");
 	}
+	/* The data path binds and invalidates it, for any shard to see. */
+	sv_process_use_one_lock(sv_process_of(device));
 	mw->pd = pd;
 	pd->object.users++;
 	mw->key.domain = pd->domain;

@@ -9,13 +9,13 @@
 #include "explain/names.h"
 #include "verbs/request.h"
 
-int sv_observe_init(struct sv_engine *engine)
+int sv_observe_init(struct sv_process *process)
 {
-	engine->serve_request = sv_request_serve;
-	if (!engine->device->config.check)
+	process->serve_request = sv_request_serve;
+	if (!process->devices[0]->config.check)
 		return 0;
-	engine->watch_arrival = sv_check_arrival;
-	return sv_check_start(engine->device);
+	process->watch_arrival = sv_check_arrival;
+	return sv_check_start(process->devices, process->device_count);
 }
 
 static void trace_creation(const struct sv_log *log, const char *verb, struct sv_object *object)
@@ -51,7 +51,7 @@ SV_COLD void sv_observe_result(struct sv_engine *engine, const char *verb, uint3
 		trace_creation(&device->log, verb, created);
 	else
 		sv_log(&device->log, SV_LOG_TRACE, "%s: done", verb);
-	sv_injection_catch_up(engine);
+	sv_injection_catch_up(engine->process);
 }
 
 SV_COLD int sv_observe_call(struct sv_device *device, const char *verb)
@@ -60,9 +60,10 @@ SV_COLD int sv_observe_call(struct sv_device *device, const char *verb)
 
 	if (!sv_device_has_hook(device, SV_HOOK_FAILURES))
 		return 0;
-	sv_engine_lock(engine);
+	if (!sv_engine_enter(engine))
+		return errno = sv_refuse_reentry(device, verb);
 
-	int error = sv_injection_strike_call(engine, verb);
+	int error = sv_injection_strike_call(device, verb);
 
 	sv_engine_finish(engine);
 	if (error)
@@ -118,7 +119,7 @@ SV_COLD int sv_observe_sends(const struct sv_qp *qp, const struct ibv_send_wr *l
 
 	for (; list && most; list = list->next, most--)
 		trace_send(qp, verb, list);
-	return sv_injection_strike_call(sv_engine_of(qp->shard), verb);
+	return sv_injection_strike_call(qp->device, verb);
 }
 
 SV_COLD int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t number,
@@ -134,7 +135,7 @@ SV_COLD int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t 
 		       "%s: %s %#x wr %" PRIu64 ": room for %" PRIu64 " bytes", verb,
 		       is_srq ? "srq" : "qp", number, list->wr_id,
 		       length_of(list->sg_list, list->num_sge));
-	return sv_injection_strike_call(sv_first_engine(device), verb);
+	return sv_injection_strike_call(device, verb);
 }
 
 SV_COLD void sv_observe_polled(struct sv_cq *cq, const struct ibv_wc *wc, int count)
@@ -146,8 +147,8 @@ SV_COLD void sv_observe_polled(struct sv_cq *cq, const struct ibv_wc *wc, int co
 	sv_log(&device->log, SV_LOG_TRACE, "ibv_poll_cq: takes %d", count);
 	if (!device->checker)
 		return;
-	sv_engine_lock(sv_engine_of(cq->shard));
+	sv_engine_lock(sv_engine_of(cq->placement.shard));
 	for (int i = 0; i < count; i++)
-		sv_check_polled(cq->shard, &wc[i]);
-	sv_engine_finish(sv_engine_of(cq->shard));
+		sv_check_polled(cq->placement.shard, &wc[i]);
+	sv_engine_finish(sv_engine_of(cq->placement.shard));
 }

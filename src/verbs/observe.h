@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 
 /* Connects the checker and the command line's requests. No lock may be held. 0 or ENOMEM. */
-int sv_observe_init(struct sv_engine *engine);
+int sv_observe_init(struct sv_process *process);
 
 /* Ends a verb that is not of the data path. `last_handle` is the device's from before it. */
 void sv_observe_result(struct sv_engine *engine, const char *verb, uint32_t last_handle, int error);

@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "device/newer.h"
-#include "verbs/call.h"
+#include "engine/placement.h"
 
 enum {
 	MAPPED_FROM = 8192,
@@ -146,14 +145,18 @@ int sv_alloc_td(struct ibv_context *context, const struct ibv_td_init_attr *attr
 	if (error)
 		return error;
 	td->ibv.context = context;
+	sv_placement_init(&td->placement, sv_device_of(context));
 	*view = &td->ibv;
 	return 0;
 }
 
 void sv_td_release(struct sv_object *object)
 {
+	struct sv_td *td = sv_container_of(object, struct sv_td, object);
+
+	sv_placement_vacate(&td->placement);
 	sv_object_remove(object);
-	sv_object_free(object, sv_container_of(object, struct sv_td, object));
+	sv_object_free(object, td);
 }
 
 int sv_dealloc_td(struct ibv_td *view)
@@ -171,17 +174,13 @@ int sv_dealloc_td(struct ibv_td *view)
  * malloc() would touch a page of each queue for its header. A queue starts at a line that depends
  * on its handle, or all would compete for the same few places in the cache.
  */
-static bool map_buffer(const struct sv_device *device, size_t size, struct sv_buffer *buffer)
+static bool map_buffer(struct sv_device *device, size_t size, struct sv_buffer *buffer)
 {
 	size_t offset = (size_t)(device->last_handle % COLOURS) * SV_CACHE_LINE;
-	uint8_t *mapping = mmap(NULL, offset + size, PROT_READ | PROT_WRITE,
-				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint8_t *block = sv_arena_alloc(&device->arena, offset + size, &buffer->slab);
 
-	if (mapping == MAP_FAILED)
-		return false;
-	buffer->memory = mapping + offset;
-	buffer->mapping = (struct iovec){ mapping, offset + size };
-	return true;
+	buffer->memory = block ? block + offset : NULL;
+	return block;
 }
 
 int sv_buffer_alloc(struct sv_device *device, struct sv_pd *pd, enum sv_resource_type type,
@@ -190,11 +189,11 @@ int sv_buffer_alloc(struct sv_device *device, struct sv_pd *pd, enum sv_resource
 	size = SV_ALIGN_UP(SV_MAX(size, 1), SV_CACHE_LINE);
 	*buffer = (struct sv_buffer){ .resource_type = type };
 	if (pd && pd->attr.alloc) {
-		const char *verb = sv_call_pause(sv_first_engine(device));
+		const char *verb = sv_pause_verb(device);
 		void *memory =
 			pd->attr.alloc(pd->view, pd->attr.pd_context, size, SV_CACHE_LINE, type);
 
-		sv_call_resume(sv_first_engine(device), verb);
+		sv_resume_verb(device, verb);
 		if (!memory)
 			return sv_refuse(&device->log, SV_CAUSE_NO_MEMORY,
 					 "the parent domain's allocator refused %zu bytes", size);
@@ -215,18 +214,18 @@ void sv_buffer_free(struct sv_device *device, struct sv_buffer buffer)
 	struct sv_pd *pd = buffer.supplier;
 
 	if (!pd) {
-		if (buffer.mapping.iov_len)
-			munmap(buffer.mapping.iov_base, buffer.mapping.iov_len);
+		if (buffer.slab)
+			sv_arena_free(&device->arena, buffer.slab, buffer.memory);
 		else
 			free(buffer.memory);
 		return;
 	}
 	/* A program that closes its context over live queues may have let its allocator go too. */
 	if (!pd->object.file->closing) {
-		const char *verb = sv_call_pause(sv_first_engine(device));
+		const char *verb = sv_pause_verb(device);
 
 		pd->attr.free(pd->view, pd->attr.pd_context, buffer.memory, buffer.resource_type);
-		sv_call_resume(sv_first_engine(device), verb);
+		sv_resume_verb(device, verb);
 	}
 	pd->object.users--;
 }

@@ -24,7 +24,13 @@ static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uin
 
 	if (!has_work && !sv_cq_count(cq) && sv_likely(!sv_cq_is_overrun(cq)))
 		return false;
-	sv_engine_lock(engine);
+	if (sv_unlikely(!sv_engine_enter(engine)))
+		return false;
+	/* Its first QP has just been made, so it is empty. */
+	if (sv_unlikely(cq->placement.shard != &engine->shard)) {
+		sv_engine_finish(engine);
+		return false;
+	}
 	if (has_work || sv_unlikely(sv_reply_is_expected(&engine->reply_wait)))
 		sv_poll_receive(engine, cq, wanted);
 	return true;
@@ -32,7 +38,7 @@ static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uin
 
 static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 {
-	struct sv_engine *engine = sv_engine_of(cq->shard);
+	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 	int taken = 0;
 
 	if (begin_poll(engine, cq, (uint32_t)count)) {
@@ -69,15 +75,17 @@ int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
 int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 {
 	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
-	struct sv_engine *engine = sv_engine_of(cq->shard);
-
 	int error = sv_device_has_hook(cq->device, SV_HOOK_CALLS)
 			    ? sv_observe_call(cq->device, "ibv_req_notify_cq")
 			    : 0;
 
 	if (error || (!view->channel && !sv_cq_is_overrun(cq)))
 		return error;
-	sv_engine_lock(engine);
+
+	struct sv_engine *engine = sv_engine_enter_placed(&cq->placement);
+
+	if (sv_unlikely(!engine))
+		return sv_refuse_reentry(cq->device, "ibv_req_notify_cq");
 	if (sv_likely(cq->channel))
 		sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
 	else if (cq->object.defunct)
@@ -89,7 +97,7 @@ int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 static int next_poll(struct ibv_cq_ex *view)
 {
 	struct sv_cq *cq = cq_of(view);
-	struct sv_engine *engine = sv_engine_of(cq->shard);
+	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 	int error = ENOENT;
 
 	if (!begin_poll(engine, cq, 1))
@@ -134,7 +142,7 @@ static int start_poll(struct ibv_cq_ex *view, struct ibv_poll_cq_attr *attr)
 	/* The program calls ibv_end_poll() only after a success. */
 	if (error) {
 		end_poll(view);
-		sv_poll_found_nothing(sv_engine_of(cq->shard));
+		sv_poll_found_nothing(sv_engine_of(cq->placement.shard));
 	}
 	return error;
 }

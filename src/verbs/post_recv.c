@@ -79,10 +79,8 @@ static SV_COLD int check_qp(const struct sv_qp *qp, const struct ibv_recv_wr *wr
 	return 0;
 }
 
-static SV_INLINE int conclude(struct sv_shard *shard, int error, struct ibv_recv_wr *wr,
-			      struct ibv_recv_wr **bad_wr)
+static SV_INLINE int conclude(int error, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	sv_engine_finish(sv_engine_of(shard));
 	if (sv_unlikely(error)) {
 		errno = error;
 		if (bad_wr)
@@ -94,8 +92,10 @@ static SV_INLINE int conclude(struct sv_shard *shard, int error, struct ibv_recv
 int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct sv_qp *qp = sv_container_of(view, struct sv_qp, ibv);
+	struct sv_engine *engine = sv_engine_of(qp->shard);
 
-	sv_engine_lock(sv_engine_of(qp->shard));
+	if (sv_unlikely(!sv_engine_enter(engine)))
+		return conclude(sv_refuse_reentry(qp->device, "ibv_post_recv"), wr, bad_wr);
 
 	int error = sv_device_has_hook(qp->device, SV_HOOK_CALLS)
 			    ? sv_observe_receives(qp->device, false, qp->number, wr)
@@ -108,14 +108,18 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 		error = explain_refusal(qp_owner(qp), &qp->rq, wr);
 	if (sv_unlikely(qp->state == IBV_QPS_ERR))
 		sv_qp_flush(qp);
-	return conclude(qp->shard, error, wr, bad_wr);
+	sv_engine_finish(engine);
+	return conclude(error, wr, bad_wr);
 }
 
 int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
+	struct sv_engine *engine = sv_engine_enter_placed(&srq->placement);
 
-	sv_engine_lock(sv_engine_of(srq->shard));
+	if (sv_unlikely(!engine))
+		return conclude(sv_refuse_reentry(srq->device, "ibv_post_srq_recv"), wr, bad_wr);
+
 	int error = sv_device_has_hook(srq->device, SV_HOOK_CALLS)
 			    ? sv_observe_receives(srq->device, true, srq_owner(srq).number, wr)
 			    : 0;
@@ -123,7 +127,8 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 	if (!error && sv_unlikely(wr = append(&srq->queue, wr)))
 		error = srq->object.defunct ? refuse_defunct(srq_owner(srq), wr)
 					    : explain_refusal(srq_owner(srq), &srq->queue, wr);
-	return conclude(srq->shard, error, wr, bad_wr);
+	sv_engine_finish(engine);
+	return conclude(error, wr, bad_wr);
 }
 
 static int add_tag(struct sv_srq *srq, struct ibv_ops_wr *wr)
@@ -203,11 +208,15 @@ int sv_post_srq_ops(struct ibv_srq *view, struct ibv_ops_wr *wr, struct ibv_ops_
 {
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
 	int error = sv_observe_call(srq->device, "ibv_post_srq_ops");
+	struct sv_engine *engine = error ? NULL : sv_engine_enter_placed(&srq->placement);
 
-	sv_engine_lock(sv_engine_of(srq->shard));
+	if (!error && !engine)
+		error = sv_refuse_reentry(srq->device, "ibv_post_srq_ops");
 	while (wr && !error && !(error = operate(srq, wr)))
 		wr = wr->next;
 	if (error && bad_wr)
 		*bad_wr = wr;
-	return conclude(srq->shard, error, NULL, NULL);
+	if (engine)
+		sv_engine_finish(engine);
+	return conclude(error, NULL, NULL);
 }

@@ -93,6 +93,9 @@ static int set_destination(const struct sv_qp *qp, const struct ibv_send_wr *wr,
 	if (sv_unlikely(ah->object.defunct))
 		return refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s",
 			      "the address handle's context has been closed");
+	if (sv_unlikely(ah->object.file->device != qp->device))
+		return refuse(qp, wr, SV_CAUSE_BAD_OBJECT, "the address handle is %s's",
+			      ah->object.file->device->config.name);
 	wqe->ud.route = ah->route;
 	wqe->ud.qp_number = wr->wr.ud.remote_qpn & SV_QPN_MASK;
 	wqe->ud.qkey = wr->wr.ud.remote_qkey;
@@ -234,7 +237,8 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 	const struct ibv_send_wr *wr = *list;
 	uint32_t count = 0;
 
-	sv_engine_lock(engine);
+	if (sv_unlikely(!sv_engine_enter(engine)))
+		return sv_refuse_reentry(qp->device, "ibv_post_send");
 	sv_engine_begin_post(engine, qp);
 
 	bool observed = sv_device_has_hook(qp->device, SV_HOOK_CALLS);

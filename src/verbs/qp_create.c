@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "engine/placement.h"
 #include "check/check.h"
 #include "engine/qp.h"
 #include "engine/shared_qp.h"
@@ -207,7 +208,7 @@ static void attach(struct sv_qp *qp, const struct dependencies *needed)
 	qp->ibv.srq = qp->srq ? &qp->srq->ibv : NULL;
 }
 
-static int allocate(struct ibv_context *context, enum ibv_qp_type type, void *qp_context,
+static int allocate(struct ibv_context *context, struct sv_engine *engine, enum ibv_qp_type type, void *qp_context,
 		    struct sv_qp **allocated)
 {
 	void *memory;
@@ -219,7 +220,7 @@ static int allocate(struct ibv_context *context, enum ibv_qp_type type, void *qp
 
 	struct sv_qp *qp = memory;
 
-	sv_qp_init(qp, sv_device_of(context)->first_shard, type);
+	sv_qp_init(qp, &engine->shard, type);
 	qp->ibv.context = context;
 	qp->ibv.qp_context = qp_context;
 	qp->ibv.handle = qp->object.handle;
@@ -252,7 +253,7 @@ static int allocate_handle(struct ibv_context *context, struct ibv_xrcd *xrcd_vi
 	int error;
 
 	if ((error = sv_find_xrcd(context, xrcd_view, &xrcd)) ||
-	    (error = allocate(context, IBV_QPT_XRC_RECV, qp_context, handle)))
+	    (error = allocate(context, sv_context_of(context)->engine, IBV_QPT_XRC_RECV, qp_context, handle)))
 		return error;
 	(*handle)->is_handle = true;
 	(*handle)->xrcd = xrcd;
@@ -276,6 +277,30 @@ static int create_shared(struct ibv_context *context, const struct ibv_qp_init_a
 	return finish(handle, sv_shared_qp_create(sv_context_of(context)->engine, handle), view);
 }
 
+static struct sv_tenancy tenancy_of(const struct dependencies *needed)
+{
+	return (struct sv_tenancy){ { needed->send_cq, needed->recv_cq }, needed->srq, needed->pd->td, false };
+}
+
+/* Starting an engine may pause the verb, so the objects are looked for again afterwards. */
+static int place(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr,
+		 struct dependencies *needed, struct sv_engine **engine)
+{
+	int error = find_dependencies(context, attr, needed);
+
+	if (error)
+		return error;
+
+	struct sv_tenancy tenancy = tenancy_of(needed);
+
+	*engine = sv_placement_choose(sv_device_of(context), &tenancy);
+	if ((error = sv_engine_start(*engine)) || (error = find_dependencies(context, attr, needed)))
+		return error;
+	tenancy = tenancy_of(needed);
+	sv_placement_settle(*engine, &tenancy);
+	return 0;
+}
+
 int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 		 struct ibv_qp **view)
 {
@@ -284,13 +309,13 @@ int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 	struct sv_qp *qp;
 	int error;
 
-	if ((error = check_kind(engine->device, attr)) || (error = sv_engine_start(engine)))
+	if ((error = check_kind(engine->device, attr)))
 		return error;
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
-		return create_shared(context, attr, view);
+		return (error = sv_engine_start(engine)) ? error : create_shared(context, attr, view);
 	if ((error = check_capacity(engine->device, attr)) ||
-	    (error = find_dependencies(context, attr, &needed)) ||
-	    (error = allocate(context, attr->qp_type, attr->qp_context, &qp)))
+	    (error = place(context, attr, &needed, &engine)) ||
+	    (error = allocate(context, engine, attr->qp_type, attr->qp_context, &qp)))
 		return error;
 	attach(qp, &needed);
 	qp->ibv.pd = attr->pd;

@@ -39,12 +39,14 @@ int sv_query_device(struct sv_device *device, void *attr, size_t size)
 int sv_query_port(struct sv_device *device, uint32_t port, void *attr, size_t size)
 {
 	struct ibv_port_attr all = device->config.port;
+	uint64_t counters[SV_COUNTER_COUNT];
 	int error = check_port(device, port);
 
 	all.state = device->port.active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
 	all.active_mtu = device->port.active_mtu;
-	all.bad_pkey_cntr = (uint32_t)device->first_shard->counters[SV_COUNTER_BAD_PKEY];
-	all.qkey_viol_cntr = (uint32_t)device->first_shard->counters[SV_COUNTER_BAD_QKEY];
+	sv_process_count(device, counters);
+	all.bad_pkey_cntr = (uint32_t)counters[SV_COUNTER_BAD_PKEY];
+	all.qkey_viol_cntr = (uint32_t)counters[SV_COUNTER_BAD_QKEY];
 	if (!device->port.active)
 		all.phys_state = PHYSICALLY_DISABLED;
 	return error ? error : copy_what_fits(device, attr, size, &all, sizeof(all));

@@ -6,7 +6,6 @@
 #include "device/ah.h"
 #include "engine/tapping.h"
 #include "host/report.h"
-#include "host/totals.h"
 #include "ucma/listing.h"
 
 #define ADD(report, type, record) sv_report_add(report, type, &(record), sizeof(record))
@@ -23,21 +22,6 @@ static void read_name(char name[SV_REPORT_WORD])
 		name[size - 1] = '\0';
 	else
 		(void)snprintf(name, SV_REPORT_WORD, "%s", program_invocation_short_name);
-}
-
-static void report_process(struct sv_report *report, const struct sv_device *device)
-{
-	struct sv_process_record record = {
-		.time = sv_now(),
-		.pid = (uint32_t)getpid(),
-		.port_active = device->port.active,
-		.gid = *sv_port_address(&device->port),
-	};
-
-	read_name(record.name);
-	SET_TEXT(record.device, device->config.name);
-	memcpy(record.counters, device->first_shard->counters, sizeof(record.counters));
-	ADD(report, SV_RECORD_PROCESS, record);
 }
 
 /* Only what lasts: a QP that is making progress always waits for something. */
@@ -142,17 +126,34 @@ static void report_cm_id(const struct sv_ucma_entry *entry, void *report)
 	ADD(report, entry->is_listener ? SV_RECORD_LISTENER : SV_RECORD_CONNECTION, record);
 }
 
-static void report_status(struct sv_report *report, const struct sv_engine *engine)
+static void report_device(struct sv_report *report, const struct sv_device *device)
 {
-	const struct sv_device *device = engine->device;
-	const struct sv_faults *faults = &engine->tap.faults;
+	struct sv_device_record record = {
+		.port_active = device->port.active,
+		.gid = *sv_port_address(&device->port),
+	};
 
-	report_process(report, device);
-	sv_table_for_each(qp, &device->first_shard->qps, struct sv_qp)
-		report_qp(report, qp);
+	SET_TEXT(record.name, device->config.name);
+	sv_process_count(device, record.counters);
+	ADD(report, SV_RECORD_DEVICE, record);
+	sv_for_each_engine(engine, sv_process_of(device))
+		if (engine->device == device)
+			sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
+				report_qp(report, qp);
 	sv_list_for_each(file, &device->files, struct sv_file, node)
 		report_file(report, file);
-	sv_ucma_list(engine, report_cm_id, report);
+}
+
+static void report_status(struct sv_report *report, const struct sv_process *process)
+{
+	const struct sv_faults *faults = &process->faults;
+	struct sv_process_record head = { .time = sv_now(), .pid = (uint32_t)getpid() };
+
+	read_name(head.name);
+	ADD(report, SV_RECORD_PROCESS, head);
+	for (unsigned int i = 0; i < process->device_count; i++)
+		report_device(report, process->devices[i]);
+	sv_ucma_list(process, report_cm_id, report);
 	for (unsigned int i = 0; i < faults->count; i++) {
 		struct sv_fault_record record = { .strikes = faults->list[i].strikes };
 
@@ -161,7 +162,15 @@ static void report_status(struct sv_report *report, const struct sv_engine *engi
 	}
 }
 
-static void inject(struct sv_engine *engine, const char *text, struct sv_end_record *end)
+static bool has_qp(const struct sv_process *process, uint32_t number)
+{
+	sv_for_each_engine(engine, process)
+		if (sv_qp_find(&engine->shard, number))
+			return true;
+	return false;
+}
+
+static void inject(struct sv_process *process, const char *text, struct sv_end_record *end)
 {
 	struct sv_rule rules[SV_MAX_RULES];
 	struct sv_rule_error error;
@@ -170,32 +179,31 @@ static void inject(struct sv_engine *engine, const char *text, struct sv_end_rec
 	for (int i = 0; i < count; i++) {
 		uint32_t number = rules[i].qp_number;
 
-		if (number > SV_GSI_QPN && !sv_qp_find(&engine->shard, number)) {
+		if (number > SV_GSI_QPN && !has_qp(process, number)) {
 			(void)snprintf(end->error, sizeof(end->error),
 				       "it has no QP %#x; `softverbs status` lists its QPs",
 				       number);
 			return;
 		}
 	}
-	if (!sv_tapping_add_faults(engine, text, &error))
+	if (!sv_tapping_add_faults(process, text, &error))
 		SET_TEXT(end->error, error.text);
 }
 
-void sv_request_serve(struct sv_engine *engine, int file)
+void sv_request_serve(struct sv_process *process, int file)
 {
-	struct sv_end_record end = { .seed = engine->tap.faults.seed };
+	struct sv_end_record end = { .seed = process->faults.seed };
 	struct sv_report report = { 0 };
 	struct sv_question question;
 
 	if (!sv_question_take(file, &question))
 		return;
 	if (question.type == SV_ASK_STATUS)
-		report_status(&report, engine);
+		report_status(&report, process);
 	else if (question.type == SV_ASK_INJECT)
-		inject(engine, question.rules, &end);
+		inject(process, question.rules, &end);
 	else
-		sv_totals_publish(&engine->device->config, engine->shard.counters,
-				  engine->published);
+		sv_process_publish(process);
 	ADD(&report, SV_RECORD_END, end);
 	sv_report_deliver(&report, file);
 }

@@ -5,6 +5,6 @@
 #include "engine/engine.h"
 
 /* `file` holds the question, and takes the answer: see host/report.h. Needs the lock. */
-void sv_request_serve(struct sv_engine *engine, int file);
+void sv_request_serve(struct sv_process *process, int file);
 
 #endif

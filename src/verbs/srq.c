@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "engine/placement.h"
 #include "engine/qp.h"
 #include "transport/xrc.h"
 #include "verbs/event.h"
@@ -134,10 +135,27 @@ static int equip(struct sv_srq *srq, const struct ibv_srq_init_attr_ex *attr)
 		srq->tag_limits = attr->tm_cap;
 		error = sv_tag_list_init(&srq->tags, attr->tm_cap.max_num_tags);
 	} else if (srq->type == IBV_SRQT_XRC) {
-		error = sv_engine_number(sv_engine_of(srq->shard), &srq->shard->srqs,
-					 &srq->shard->last_srq_index, srq, &srq->number);
+		struct sv_shard *shard = srq->placement.shard;
+
+		return sv_engine_number(sv_engine_of(shard), &shard->srqs, &shard->last_srq_index, srq,
+					&srq->number);
 	}
 	return error ? sv_refuse_errno(&device->log, error, "allocate the SRQ") : 0;
+}
+
+/* One that has a CQ goes with that at once; a basic one waits for its first QP. */
+static int place(struct sv_srq *srq)
+{
+	const struct sv_tenancy tenancy = { { srq->cq }, srq, srq->pd->td, srq->xrcd != NULL };
+
+	sv_placement_init(&srq->placement, srq->device);
+	if (!srq->cq)
+		return 0;
+
+	struct sv_engine *engine = sv_placement_choose(srq->device, &tenancy);
+
+	sv_placement_settle(engine, &tenancy);
+	return sv_engine_start(engine);
 }
 
 int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr,
@@ -148,7 +166,7 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 	struct sv_srq *srq;
 	int error;
 
-	if ((error = check_attributes(engine->device, attr)) || (error = sv_engine_start(engine)) ||
+	if ((error = check_attributes(engine->device, attr)) ||
 	    (error = find_dependencies(context, attr, &needed)) ||
 	    (error = sv_new_srq(context, &srq)))
 		return error;
@@ -159,7 +177,6 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 	pthread_mutex_init(&srq->ibv.mutex, NULL);
 	pthread_cond_init(&srq->ibv.cond, NULL);
 	srq->device = engine->device;
-	srq->shard = &engine->shard;
 	srq->type = type_of(attr);
 	srq->queue.max_sge = SV_MAX(attr->attr.max_sge, 1);
 	srq->queue.stride = sv_recv_wqe_size(srq->queue.max_sge);
@@ -170,8 +187,7 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 		srq->cq->object.users++;
 	if ((srq->xrcd = needed.xrcd))
 		srq->xrcd->object.users++;
-	error = equip(srq, attr);
-	if (error) {
+	if ((error = place(srq)) || (error = equip(srq, attr))) {
 		sv_srq_release(&srq->object);
 		return error;
 	}
@@ -257,8 +273,9 @@ void sv_srq_release(struct sv_object *object)
 
 	sv_object_remove(object);
 	if (srq->number)
-		sv_table_remove(&srq->shard->srqs, srq->number);
+		sv_table_remove(&srq->placement.shard->srqs, srq->number);
 	sv_xrc_release(srq);
+	sv_placement_vacate(&srq->placement);
 	sv_tag_list_free(&srq->tags);
 	if (srq->cq) {
 		sv_cq_purge_queue(srq->cq, &srq->queue.in_use);

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/descriptor.h"
-#include "verbs/call.h"
 
 #define LOCK_PATIENCE (5 * SV_SECOND)
 #define ANONYMOUS UINT64_MAX
@@ -47,10 +46,10 @@ static int lock_family(struct sv_engine *engine, const char *family)
 
 	while ((fd = sv_registry_hold(&engine->registry, "%s/lock", family)) < 0 &&
 	       errno == EADDRINUSE && sv_now() < deadline) {
-		const char *verb = sv_call_pause(engine);
+		const char *verb = sv_pause_verb(engine->device);
 
 		nanosleep(&(struct timespec){ .tv_nsec = 200 * SV_MICROSECOND }, NULL);
-		sv_call_resume(engine, verb);
+		sv_resume_verb(engine->device, verb);
 	}
 	return fd;
 }

@@ -326,11 +326,13 @@ static pid_t start_slot_holder(void)
 
 static void slots_run_out_and_come_back(void)
 {
-	int slots = over_shared_memory() ? 254 : 63;
+	if (over_shared_memory())
+		peer_skip("it would take 3,810 processes");
+
 	pid_t first = start_slot_holder();
 	struct side side;
 
-	for (int i = 1; i < slots; i++)
+	for (int i = 1; i < 254; i++)
 		assert_int_not_equal(start_slot_holder(), 0);
 	assert_int_equal(start_slot_holder(), 0);
 	expect_log("no-slot");

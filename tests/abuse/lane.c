@@ -80,13 +80,11 @@ static void destroy_connection(struct lane *lane)
 	expect_ok(ibv_dereg_mr(lane->side.mr));
 }
 
-void lane_open(struct lane *lane, const struct side *device)
+void lane_open(struct lane *lane)
 {
-	lane->side = *device;
 	lane->side.options.depth = LANE_DEPTH;
-	lane->side.remote.gid = device->local.gid;
 	lane->side.buffer = map_pages(BUFFER_SIZE);
-	lane->side.channel = must(ibv_create_comp_channel(device->context));
+	lane->side.channel = must(ibv_create_comp_channel(lane->side.context));
 	expect_ok(fcntl(lane->side.channel->fd, F_SETFL, O_NONBLOCK));
 	create_connection(lane);
 }

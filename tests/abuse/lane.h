@@ -69,8 +69,8 @@ struct lane {
 	struct lane_model model;
 };
 
-/* `device` supplies the context, the PD and the GID. The notices and the rest are set already. */
-void lane_open(struct lane *lane, const struct side *device);
+/* Its side has the context, the PD and both GIDs. The notices and the rest are set too. */
+void lane_open(struct lane *lane);
 void lane_close(struct lane *lane);
 /* Does one random thing, and checks whatever has completed. Returns whether anything had. */
 bool lane_step(struct lane *lane);

@@ -25,8 +25,9 @@ enum {
 struct stranger {
 	struct sv_registry registry;
 	struct address victim;
-	uint8_t slot; /* free, for the stranger to claim */
+	uint16_t slot; /* free, for the stranger to claim */
 	unsigned short random[3];
+	struct sv_ring_budget budget;
 };
 
 /* Plays the pair's part: after the stranger's visit, the victim's log has this text. */
@@ -50,7 +51,8 @@ static void arrive(struct stranger *stranger)
 	static struct sv_config config;
 	struct address requester;
 
-	*stranger = (struct stranger){ .slot = 1, .random = { 1, 2, 3 } };
+	*stranger = (struct stranger){ .slot = SV_ROW_SIZE, .random = { 1, 2, 3 } };
+	sv_config_defaults(&config);
 	sv_registry_init(&stranger->registry, &config);
 	peer_receive(REQUESTER, &requester, sizeof(requester));
 	peer_receive(RESPONDER, &stranger->victim, sizeof(stranger->victim));
@@ -67,11 +69,13 @@ static void depart(void)
 
 static int offer_ring(const struct stranger *stranger, int ring_fd)
 {
-	const struct sv_greeting greeting = { .purpose = SV_PURPOSE_RING, .slot = stranger->slot };
-	int connection = sv_registry_call(&stranger->registry, sv_slot_of(stranger->victim.qp_num),
-					  greeting, ring_fd);
+	const struct sv_greeting greeting = { .purpose = SV_PURPOSE_RING,
+					      .slot = stranger->slot,
+					      .target = sv_slot_of(stranger->victim.qp_num) };
+	int connection = sv_registry_connect(&stranger->registry, SV_SLOT_NAME, greeting.target);
 
 	assert_return_code(connection, errno);
+	assert_true(sv_registry_greet(connection, greeting, ring_fd));
 	return connection;
 }
 
@@ -102,7 +106,7 @@ static void a_ring_full_of_garbage_is_refused(int rank)
 		struct sv_ring *ring = must(sv_ring_map(ring_fd, NULL));
 		struct sv_ring_writer writer;
 
-		sv_ring_start_writing(&writer, ring, false);
+		sv_ring_start_writing(&writer, ring, &stranger.budget);
 		fill_randomly(&stranger, ring, sizeof(*ring));
 		/* Without true stamps the ring would merely look empty. */
 		for (uint64_t position = 0; position < SV_RING_SMALL; position += SV_CACHE_LINE)
@@ -146,7 +150,8 @@ static void control_messages_of_nonsense_do_no_harm(int rank)
 		if (sv_opcodes[opcode].operation != SV_OPERATION_CONTROL)
 			continue;
 		ring_fd = sv_ring_create();
-		sv_ring_start_writing(&writer, must(sv_ring_map(ring_fd, NULL)), false);
+		sv_ring_start_writing(&writer, must(sv_ring_map(ring_fd, NULL)), &stranger.budget);
+		writer.limit = SV_RING_LARGE;
 		for (int i = 0; i < 300; i++)
 			write_random_control_message(&stranger, &writer, (uint8_t)opcode);
 		/* A ring is drained when its writer hangs up. */
@@ -186,7 +191,7 @@ static void something_that_is_no_ring_is_refused(int rank)
 
 static int call_victim(const struct stranger *stranger)
 {
-	return sv_registry_connect(&stranger->registry, "slot/%u",
+	return sv_registry_connect(&stranger->registry, SV_SLOT_NAME,
 				   sv_slot_of(stranger->victim.qp_num));
 }
 
@@ -229,6 +234,7 @@ static void a_caller_of_another_user_is_refused(int rank)
 	}
 	arrive(&stranger);
 	become_another_user();
+	stranger.registry.users = (struct sv_users){ .owner = NOBODY };
 	/* Both ends check. */
 	assert_int_equal(call_victim(&stranger), -1);
 	expect_errno(errno, EACCES);
@@ -242,7 +248,7 @@ static void nothing_is_sent_to_another_user_who_holds_a_slot(int rank)
 	struct ibv_qp_attr attr;
 	struct side side;
 	int listener, connection;
-	uint8_t slot;
+	uint16_t slot;
 
 	if (rank == REQUESTER) {
 		side_open(&side, NULL);
@@ -258,9 +264,10 @@ static void nothing_is_sent_to_another_user_who_holds_a_slot(int rank)
 		barrier();
 		return;
 	}
+	sv_config_defaults(&config);
 	sv_registry_init(&registry, &config);
 	become_another_user();
-	listener = sv_registry_take_slot(&registry, SV_SLOT_LIMIT, 0, &slot);
+	listener = sv_registry_take_slot(&registry, false, 0, &slot);
 	assert_return_code(listener, errno);
 	peer_send_value(REQUESTER, slot);
 	barrier();

@@ -24,6 +24,7 @@
 
 #define PROCESSES 3
 #define THREADS 2
+#define DEVICES 2
 #define WALKERS (PROCESSES * THREADS)
 /* Process 0 is never killed, so that a leak has the whole run to grow. */
 #define FIRST_MORTAL 1
@@ -46,7 +47,7 @@ struct board {
 
 struct walker {
 	struct board *board;
-	const struct side *device;
+	const struct side *devices;
 	int index;
 	unsigned short random[3];
 	struct lane lanes[WALKERS - 1];
@@ -70,7 +71,8 @@ static void churn_objects(const struct walker *walker)
 	struct ibv_ah_attr ah_attr = side_attr(side).ah_attr;
 	struct ibv_pd *pd = must(ibv_alloc_pd(side->context));
 	struct ibv_mr *mr = must(ibv_reg_mr(pd, side->buffer, 4096, IBV_ACCESS_REMOTE_READ));
-	struct ibv_mw *mw = must(ibv_alloc_mw(pd, IBV_MW_TYPE_2));
+	/* A window merges the locks of its process's shards, so only one process has any. */
+	struct ibv_mw *mw = walker->index / THREADS == PROCESSES - 1 ? must(ibv_alloc_mw(pd, IBV_MW_TYPE_2)) : NULL;
 	struct ibv_srq *srq = must(ibv_create_srq(pd, &srq_init));
 	struct ibv_ah *ah = must(ibv_create_ah(pd, &ah_attr));
 	struct ibv_async_event event;
@@ -78,7 +80,8 @@ static void churn_objects(const struct walker *walker)
 	expect_errno(ibv_dealloc_pd(pd), EBUSY);
 	expect_ok(ibv_dereg_mr(mr));
 	expect_ok(ibv_destroy_ah(ah));
-	expect_ok(ibv_dealloc_mw(mw));
+	if (mw)
+		expect_ok(ibv_dealloc_mw(mw));
 	expect_ok(ibv_destroy_srq(srq));
 	expect_ok(ibv_dealloc_pd(pd));
 
@@ -86,6 +89,12 @@ static void churn_objects(const struct walker *walker)
 		assert_int_not_equal(event.event_type, IBV_EVENT_CQ_ERR);
 		ibv_ack_async_event(&event);
 	}
+}
+
+/* The device of a walker's end of a lane. Every pairing occurs. */
+static int device_between(int walker, int other)
+{
+	return (walker + other / 2) % DEVICES;
 }
 
 static void open_lanes(struct walker *walker)
@@ -99,7 +108,9 @@ static void open_lanes(struct walker *walker)
 		lane->other = &walker->board->notices[other][walker->index];
 		lane->totals = &walker->board->totals;
 		lane->random = walker->random;
-		lane_open(lane++, walker->device);
+		lane->side = walker->devices[device_between(walker->index, other)];
+		lane->side.remote.gid = walker->devices[device_between(other, walker->index)].local.gid;
+		lane_open(lane++);
 	}
 }
 
@@ -158,16 +169,18 @@ static struct footprint measure_footprint(void)
 }
 
 /*
- * What remains may be a link each way to each living process, but nothing for each dead one. UDP
- * keeps a socket for each of the 64 slots that it has sent to.
+ * What remains may be a link each way between each two living shards, but nothing for a dead one.
+ * UDP keeps a socket for each of the 64 rows that it has sent to.
  */
 static void expect_no_leak(const struct footprint *before)
 {
-	size_t kept = 2 * PROCESSES + (over_shared_memory() ? 0 : 64);
+	size_t shards = over_shared_memory() ? THREADS * (WALKERS - 1) : DEVICES;
+	size_t links = 2 * shards * shards * PROCESSES;
+	size_t kept = 4 * shards + links + (over_shared_memory() ? 0 : 64 * DEVICES);
 
 	eventually(measure_footprint().descriptors <= before->descriptors + kept);
-	eventually(measure_footprint().mappings <= before->mappings + 4 * PROCESSES);
-	assert_in_range(measure_footprint().heap, 0, before->heap + (1 << 20));
+	eventually(measure_footprint().mappings <= before->mappings + links);
+	assert_in_range(measure_footprint().heap, 0, before->heap + (1 << 20) + shards * 256 * 1024);
 }
 
 static _Noreturn void run_process(struct board *board, int index, int stream)
@@ -175,15 +188,17 @@ static _Noreturn void run_process(struct board *board, int index, int stream)
 	static struct walker walkers[THREADS];
 	pthread_t threads[THREADS];
 	struct footprint before;
-	struct side device;
+	struct side devices[DEVICES];
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	side_open(&device, NULL);
-	expect_ok(fcntl(device.context->async_fd, F_SETFL, O_NONBLOCK));
+	for (int i = 0; i < DEVICES; i++) {
+		side_open(&devices[i], &(struct side_options){ .device = i });
+		expect_ok(fcntl(devices[i].context->async_fd, F_SETFL, O_NONBLOCK));
+	}
 	before = measure_footprint();
 	for (int i = 0; i < THREADS; i++) {
 		walkers[i] = (struct walker){ .board = board,
-					      .device = &device,
+					      .devices = devices,
 					      .index = index * THREADS + i };
 		seed_generator(walkers[i].random, stream * THREADS + i);
 		expect_ok(pthread_create(&threads[i], NULL, walk, &walkers[i]));
@@ -191,7 +206,8 @@ static _Noreturn void run_process(struct board *board, int index, int stream)
 	for (int i = 0; i < THREADS; i++)
 		expect_ok(pthread_join(threads[i], NULL));
 	expect_no_leak(&before);
-	side_close(&device);
+	for (int i = 0; i < DEVICES; i++)
+		side_close(&devices[i]);
 	exit(EXIT_SUCCESS);
 }
 
@@ -268,6 +284,7 @@ static void direct(void)
 	assert_ptr_not_equal(board, MAP_FAILED);
 	/* The walk provokes errors by the thousand. */
 	setenv("SOFTVERBS_LOG", "warn", 1);
+	setenv("SOFTVERBS_DEVICES", "2", 1);
 	seed_generator(director.random, 0);
 	for (int index = 0; index < PROCESSES; index++)
 		start_process(&director, index);

@@ -16,9 +16,9 @@
 #include "transport/xrc.h"
 
 enum {
-	SLOT = 1,
-	QP_NUMBER = SLOT << 16 | 2,
-	SRQ_NUMBER = SLOT << 16 | 3,
+	SLOT = SV_ROW_SIZE,
+	QP_NUMBER = SLOT << SV_SLOT_SHIFT | 2,
+	SRQ_NUMBER = SLOT << SV_SLOT_SHIFT | 3,
 	REGION_SIZE = 2048,
 	RECEIVES = 4,
 	RECEIVE_SIZE = REGION_SIZE / RECEIVES,
@@ -71,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct sv_route route = { .hop_limit = 64 };
 
-static bool tell_nobody(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
+static bool tell_nobody(struct sv_shard *shard, uint16_t slot, enum sv_control_opcode opcode,
 			const struct iovec *parts, unsigned int count)
 {
 	(void)shard, (void)slot, (void)opcode, (void)parts, (void)count;
@@ -142,7 +142,7 @@ static void make_srq(struct fixture *f, enum ibv_srq_type type)
 	struct ibv_ops_wr tag = { .tm.add = { RECEIVES, &sge, 1, .mask = 1 } };
 
 	f->srq = (struct sv_srq){ .device = &f->device,
-				  .shard = &f->shard,
+				  .placement.shard = &f->shard,
 				  .type = type,
 				  .pd = &f->pd,
 				  .cq = &f->cq,
@@ -230,14 +230,14 @@ static struct fixture *set_up(uint8_t choice)
 
 	if (!config.name[0])
 		sv_config_defaults(&config);
-	sv_device_init(&f->device, &config);
+	sv_device_init(&f->device, &config, 0);
 	sv_shard_init(&f->shard, &f->device);
 	f->device.log.level = SV_LOG_QUIET;
 	f->shard.slot = SLOT;
 	f->shard.messenger = &messenger;
 	f->device.port.active_mtu = IBV_MTU_4096;
 	f->file.events.fd = -1;
-	f->cq = (struct sv_cq){ .shard = &f->shard,
+	f->cq = (struct sv_cq){ .placement.shard = &f->shard,
 				.entries = allocate(CQES * sizeof(struct sv_cqe)),
 				.mask = CQES - 1,
 				.capacity = CQES };

@@ -186,7 +186,7 @@ static void a_packet_for_no_qp_is_dropped(void)
 {
 	struct side side;
 	struct mock mock = set_up(&side);
-	const uint32_t numbers[] = { side.local.qp_num ^ 1, 0, 0x000002, 0xf00002, 0xffffff };
+	const uint32_t numbers[] = { side.local.qp_num ^ 1, 0, 0x000002, 0xff0002, 0xffffff };
 
 	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
 		struct sv_packet packet = write_to(&side.local, FIRST_PSN);

@@ -151,7 +151,7 @@ static void send_through_faults(struct side *from, const struct sv_outgoing *out
 	}
 }
 
-static bool tell(struct sv_shard *shard, uint8_t slot, enum sv_control_opcode opcode,
+static bool tell(struct sv_shard *shard, uint16_t slot, enum sv_control_opcode opcode,
 		 const struct iovec *parts, unsigned int count)
 {
 	struct side *from = sv_container_of(shard, struct side, shard);
@@ -315,13 +315,13 @@ static void make_plan(struct side *side)
 	}
 }
 
-static void build_device(struct side *side, uint8_t slot)
+static void build_device(struct side *side, uint16_t slot)
 {
 	static const struct sv_messenger messenger = { .tell = tell, .reach = reach };
 	static struct sv_config config;
 
 	sv_config_defaults(&config);
-	sv_device_init(&side->device, &config);
+	sv_device_init(&side->device, &config, 0);
 	sv_shard_init(&side->shard, &side->device);
 	side->shard.slot = slot;
 	side->shard.messenger = &messenger;
@@ -335,7 +335,7 @@ static void build_device(struct side *side, uint8_t slot)
 	};
 	assert_int_equal(sv_key_publish(&side->device, &side->key), 0);
 	side->cq.device = &side->device;
-	side->cq.shard = &side->shard;
+	side->cq.placement.shard = &side->shard;
 	side->cq.entries = side->entries;
 	side->cq.mask = CQ_SIZE - 1;
 	side->cq.capacity = CQ_SIZE;
@@ -347,7 +347,7 @@ static void build_qp(struct side *side)
 
 	sv_qp_init(qp, &side->shard, IBV_QPT_RC);
 	sv_retry_init(qp);
-	qp->number = (uint32_t)side->shard.slot << 16;
+	qp->number = (uint32_t)side->shard.slot << SV_SLOT_SHIFT;
 	qp->object.file = &side->file;
 	qp->domain = &side->pd;
 	qp->send_cq = &side->cq;

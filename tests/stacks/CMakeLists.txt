@@ -23,3 +23,4 @@ sv_script_test(stacks_symbols SCRIPT ${PROJECT_SOURCE_DIR}/scripts/compare-symbo
   ARGS ${ibverbs_LIBRARY})
 sv_script_test(stacks_runtimes SCRIPT test_runtimes.py TIMEOUT 600)
 sv_script_test(stacks_mpi SCRIPT test_mpi.py TIMEOUT 600)
+sv_script_test(stacks_rails SCRIPT test_rails.py TIMEOUT 300)

@@ -18,12 +18,18 @@ static void close_context(void *context)
 
 struct ibv_context *open_device(void)
 {
-	struct ibv_device **devices = must(ibv_get_device_list(NULL));
+	return open_device_at(0);
+}
+
+struct ibv_context *open_device_at(int index)
+{
+	int count;
+	struct ibv_device **devices = must(ibv_get_device_list(&count));
 	struct ibv_context *context;
 
-	if (!devices[0])
+	if (index >= count)
 		peer_fail("no RDMA device: run this program under `softverbs run`");
-	context = must(ibv_open_device(devices[0]));
+	context = must(ibv_open_device(devices[index]));
 	ibv_free_device_list(devices);
 	peer_defer(close_context, context);
 	return context;
@@ -160,7 +166,7 @@ void side_open(struct side *side, const struct side_options *options)
 
 	memset(side, 0, sizeof(*side));
 	side->options = with_defaults(options);
-	side->context = open_device();
+	side->context = open_device_at(side->options.device);
 	side->pd = must(ibv_alloc_pd(side->context));
 	side->buffer = map_pages(side->options.size);
 	side->mr =
@@ -232,6 +238,23 @@ void side_open_connected(struct side *side, const struct side_options *options)
 {
 	side_open(side, options);
 	side_connect(side, peer_other());
+}
+
+static void side_aim(struct side *side, const struct address *remote)
+{
+	side->remote = *remote;
+
+	struct ibv_qp_attr attr = side_attr(side);
+
+	qp_advance(side->qp, &attr, IBV_QPS_RTS);
+	if (side->options.type == IBV_QPT_UD)
+		side->ah = must(ibv_create_ah(side->pd, &attr.ah_attr));
+}
+
+void side_join(struct side *a, struct side *b)
+{
+	side_aim(a, &b->local);
+	side_aim(b, &a->local);
 }
 
 void side_loop(struct side *side)

@@ -18,6 +18,7 @@ struct side_options {
 	uint32_t depth;	       /* of each queue: 64 */
 	size_t size;	       /* of the buffer: 64 KiB */
 	int access;	       /* of the buffer: FULL_ACCESS */
+	int device; /* its place in the list */
 	int gid_index;
 	uint64_t send_ops; /* IBV_QP_EX_WITH_*, for ibv_qp_to_qp_ex() */
 	bool srq;
@@ -57,6 +58,7 @@ struct side {
 
 /* The first device. It is closed when the scenario ends, unless close_device() came first. */
 struct ibv_context *open_device(void);
+struct ibv_context *open_device_at(int index);
 void close_device(struct ibv_context *context);
 /* Whether local peers are reached through shared memory, not UDP. */
 bool over_shared_memory(void);
@@ -77,6 +79,8 @@ void side_connect(struct side *side, int rank);
 void side_connect_with(struct side *side, int rank, const struct ibv_qp_attr *attr);
 /* In a scenario of two: side_open(), then side_connect() to the other. */
 void side_open_connected(struct side *side, const struct side_options *options);
+/* Connects two sides of one process. */
+void side_join(struct side *a, struct side *b);
 /* Connects the QP to itself. */
 void side_loop(struct side *side);
 void side_open_looped(struct side *side, const struct side_options *options);

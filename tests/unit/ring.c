@@ -12,6 +12,7 @@
 #include "link/ring.h"
 
 enum {
+	SPENT = 1000,
 	PHASES = 3000,
 	LARGEST = 40000,
 	ALIGNED_PAYLOAD = 256
@@ -20,6 +21,7 @@ enum {
 struct ends {
 	struct sv_ring_writer writer;
 	struct sv_ring_reader reader;
+	struct sv_ring_budget budget;
 	uint32_t written;
 	uint32_t read;
 	unsigned short seed[3];
@@ -30,7 +32,7 @@ static uint32_t pick(struct ends *ends, uint32_t limit)
 	return (uint32_t)nrand48(ends->seed) % limit;
 }
 
-static int open_ends(void **state, bool large)
+static int open_ends(void **state, bool may_grow)
 {
 	static struct ends ends;
 	int fd = sv_ring_create();
@@ -38,8 +40,9 @@ static int open_ends(void **state, bool large)
 
 	close(fd);
 	ends = (struct ends){ .seed = { 1, 2, 3 } };
-	sv_ring_start_writing(&ends.writer, ring, large);
-	sv_ring_start_reading(&ends.reader, ring, large);
+	sv_ring_start_writing(&ends.writer, ring, &ends.budget);
+	sv_ring_start_reading(&ends.reader, ring);
+	ends.budget.large = ends.budget.medium = may_grow ? 0 : SPENT;
 	*state = &ends;
 	return !ring;
 }
@@ -63,7 +66,7 @@ static int close_ends(void **state)
 static bool write_packet(struct ends *ends, uint32_t length)
 {
 	static uint32_t payload[LARGEST / sizeof(uint32_t)];
-	uint64_t later = ends->writer.position + (1 + pick(ends, 8)) * (ends->writer.mask + 1ULL);
+	uint64_t later = ends->writer.position + (1 + pick(ends, 8)) * (uint64_t)SV_RING_LARGE;
 	const struct sv_outgoing outgoing = {
 		.packet = { .opcode = SV_OP_SEND_ONLY, .psn = ends->written, .length = length },
 		.iov_count = 1,
@@ -105,6 +108,9 @@ static void the_reader_finds_each_record_once_and_no_other(void **state)
 		uint32_t limit = limits[pick(ends, SV_COUNT_OF(limits))];
 		uint32_t lag = pick(ends, 4) ? 1 : 1000;
 
+		for (uint32_t sweeps = pick(ends, 50) ? 0 : 2; sweeps; sweeps--)
+			sv_ring_sweep(&ends->writer);
+
 		for (uint32_t left = pick(ends, limit == LARGEST ? 20 : 2000); left; left--) {
 			if (!write_packet(ends, pick(ends, limit))) {
 				assert_int_not_equal(ends->read, ends->written);
@@ -123,7 +129,7 @@ static void small_records_that_are_read_at_once_stay_in_a_few_pages(void **state
 
 	for (int i = 0; i < 20000; i++) {
 		assert_true(write_packet(ends, 8));
-		assert_in_range(ends->writer.position & ends->writer.mask, 0, 32 * 1024);
+		assert_in_range(ends->writer.position & SV_RING_MASK, 0, 32 * 1024);
 		read_all(ends);
 	}
 }
@@ -140,17 +146,41 @@ static size_t resident_bytes(const struct sv_ring *ring)
 	return bytes;
 }
 
-static void a_ring_takes_memory_only_as_far_as_it_is_used(void **state)
+static void stream(struct ends *ends, int count)
 {
-	struct ends *ends = *state;
-	uint64_t lap = ends->writer.mask + 1ULL;
-
-	while (ends->writer.position < 3 * lap) {
+	while (count--) {
 		assert_true(write_packet(ends, LARGEST));
 		read_all(ends);
-		assert_in_range(resident_bytes(ends->writer.ring), LARGEST,
-				SV_MIN(ends->writer.position, lap) + 2 * SV_RING_MAX_RECORD);
 	}
+}
+
+static void a_ring_grows_only_for_a_stream_and_within_the_budget(void **state)
+{
+	struct ends *ends = *state;
+	bool may_grow = !ends->budget.large;
+
+	stream(ends, 20);
+	assert_in_range(resident_bytes(ends->writer.ring), LARGEST, 128 * 1024);
+	stream(ends, 200);
+	assert_in_range(resident_bytes(ends->writer.ring), may_grow ? SV_RING_LARGE : LARGEST,
+			may_grow ? sizeof(struct sv_ring) + 4096 : 128 * 1024);
+	assert_int_equal(ends->budget.large, may_grow ? 1 : SPENT);
+}
+
+static void an_idle_ring_gives_its_memory_back_once_it_has_been_read(void **state)
+{
+	struct ends *ends = *state;
+	uint32_t large_rings = ends->budget.large;
+
+	stream(ends, 200);
+	assert_true(write_packet(ends, LARGEST));
+	assert_true(sv_ring_sweep(&ends->writer));
+	assert_true(sv_ring_sweep(&ends->writer));
+	read_all(ends);
+	assert_false(sv_ring_sweep(&ends->writer));
+	assert_in_range(resident_bytes(ends->writer.ring), 0, 2 * (size_t)sysconf(_SC_PAGESIZE));
+	assert_int_equal(ends->budget.large, large_rings);
+	stream(ends, 200);
 }
 
 /* clang-format off */
@@ -164,7 +194,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		ON_BOTH_SIZES(the_reader_finds_each_record_once_and_no_other),
 		ON_BOTH_SIZES(small_records_that_are_read_at_once_stay_in_a_few_pages),
-		ON_BOTH_SIZES(a_ring_takes_memory_only_as_far_as_it_is_used),
+		ON_BOTH_SIZES(a_ring_grows_only_for_a_stream_and_within_the_budget),
+		ON_BOTH_SIZES(an_idle_ring_gives_its_memory_back_once_it_has_been_read),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

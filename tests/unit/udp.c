@@ -15,8 +15,8 @@
 #include "link/udp_send.h"
 
 enum {
-	SLOT = 9,
-	QP_NUMBER = SLOT << SV_SLOT_SHIFT | 5,
+	ROW = 9,
+	QP_NUMBER = ROW * SV_ROW_SIZE << SV_SLOT_SHIFT | 5,
 	MAX_ARRIVALS = 256,
 	PATIENCE_MS = 30000,
 };
@@ -67,11 +67,12 @@ static int open_link(void **state)
 	memset(&got, 0, sizeof(got));
 	for (size_t i = 0; i < sizeof(source); i++)
 		source[i] = (uint8_t)(i * 7 + i / 251);
+	sv_users_init(&device.config.users);
 	sv_registry_init(&registry, &device.config);
 	shard = (struct sv_shard){ .device = &device };
 	sv_udp_receiver_init(&receiver, &shard, arrive);
 	sv_udp_sender_open(&sender, &shard);
-	return sv_udp_pool_open(&pool, &device, &registry);
+	return sv_udp_pool_open(&pool, &device.config, &device.port, &registry);
 }
 
 static int close_link(void **state)
@@ -121,7 +122,7 @@ static void a_burst_arrives_as_packets_at_every_mtu(void **state)
 
 		memset(&got, 0, sizeof(got));
 		post(write);
-		expect_packets(pool.sockets[SLOT], count);
+		expect_packets(pool.sockets[ROW], count);
 		assert_int_equal(got.size, length);
 		assert_memory_equal(got.bytes, source, length);
 		assert_int_equal(got.packets[0].opcode, SV_OP_WRITE_FIRST);
@@ -136,7 +137,7 @@ static void consecutive_messages_and_a_closing_ack_share_a_train(void **state)
 	for (int i = 0; i < 10; i++)
 		post(message(SV_OP_SEND_ONLY, 64, 0));
 	post(message(SV_OP_ACK, 0, 0));
-	expect_packets(pool.sockets[SLOT], 11);
+	expect_packets(pool.sockets[ROW], 11);
 	assert_int_equal(got.datagrams, 1);
 }
 
@@ -145,11 +146,11 @@ static void packets_go_singly_once_the_kernel_refuses_a_train(void **state)
 	(void)state;
 	post(message(SV_OP_SEND_ONLY, 40 * 1024, 10));
 	/* A socket without checksums cannot segment. */
-	assert_true(sv_udp_set_option(sender.sources[SV_UDP_SOURCE_IPV4][SLOT].fd, SOL_SOCKET,
+	assert_true(sv_udp_set_option(sender.sources[SV_UDP_SOURCE_IPV4][ROW].fd, SOL_SOCKET,
 				      SO_NO_CHECK, 1));
-	expect_packets(pool.sockets[SLOT], 40);
+	expect_packets(pool.sockets[ROW], 40);
 	post(message(SV_OP_SEND_ONLY, 2048, 10));
-	expect_packets(pool.sockets[SLOT], 42);
+	expect_packets(pool.sockets[ROW], 42);
 	assert_int_equal(got.datagrams, 42);
 	assert_memory_equal(got.bytes, source, 40 * 1024);
 }
@@ -161,12 +162,12 @@ static void the_ip_header_follows_the_route(void **state)
 	route.traffic_class = 0x68;
 	route.hop_limit = 17;
 	post(message(SV_OP_SEND_ONLY, 5, 0));
-	expect_packets(pool.sockets[SLOT], 1);
+	expect_packets(pool.sockets[ROW], 1);
 	assert_memory_equal(&got.route, &route, sizeof(route));
 
 	route = (struct sv_route){ route.dgid, route.sgid, .hop_limit = 3 };
 	post(message(SV_OP_SEND_ONLY, 5, 0));
-	expect_packets(pool.sockets[SLOT], 2);
+	expect_packets(pool.sockets[ROW], 2);
 	assert_memory_equal(&got.route, &route, sizeof(route));
 
 	if (access("/proc/net/if_inet6", F_OK))
@@ -175,7 +176,7 @@ static void the_ip_header_follows_the_route(void **state)
 	route.traffic_class = 0x20;
 	route.flow_label = 0x12345;
 	post(message(SV_OP_SEND_ONLY, 3000, 10));
-	expect_packets(pool.sockets[SLOT], 5);
+	expect_packets(pool.sockets[ROW], 5);
 	assert_memory_equal(&got.route, &route, sizeof(route));
 }
 
@@ -186,7 +187,7 @@ static void the_ip_header_is_right_while_a_new_one_becomes_the_usual(void **stat
 		route.traffic_class = (uint8_t)(i / 20 % 2 * 0x62);
 		route.hop_limit = (uint8_t)(5 + i / 20);
 		post(message(SV_OP_SEND_ONLY, 5, 0));
-		expect_packets(pool.sockets[SLOT], i + 1);
+		expect_packets(pool.sockets[ROW], i + 1);
 		assert_memory_equal(&got.route, &route, sizeof(route));
 	}
 }
@@ -205,12 +206,12 @@ static void a_cnp_is_as_a_nic_sends_it_and_all_else_has_migreq(void **state)
 
 	(void)state;
 	post(message(SV_OP_SEND_ONLY, 2048, 10));
-	expect_packets(pool.sockets[SLOT], 2);
+	expect_packets(pool.sockets[ROW], 2);
 	assert_true(got.packets[0].flags & got.packets[1].flags & SV_PACKET_MIGRATED);
 
 	notification.packet.pkey = SV_DEFAULT_PKEY;
 	post(notification);
-	expect_packets(pool.sockets[SLOT], 3);
+	expect_packets(pool.sockets[ROW], 3);
 	assert_int_equal(receiver.messages[0].msg_len, sizeof(cnp) + SV_ICRC_SIZE);
 	assert_memory_equal(receiver.buffers[0], cnp, sizeof(cnp));
 }
@@ -218,12 +219,12 @@ static void a_cnp_is_as_a_nic_sends_it_and_all_else_has_migreq(void **state)
 static void a_mark_or_a_nearly_full_socket_is_congestion_to_senders_that_heed_ecn(void **state)
 {
 	(void)state;
-	assert_true(sv_udp_set_option(pool.sockets[SLOT], SOL_SOCKET, SO_RCVBUF, 64 * 1024));
+	assert_true(sv_udp_set_option(pool.sockets[ROW], SOL_SOCKET, SO_RCVBUF, 64 * 1024));
 	for (uint8_t ecn = 0; ecn <= SV_ECN_MASK; ecn++) {
 		memset(&got, 0, sizeof(got));
 		route.traffic_class = ecn;
 		post(message(SV_OP_SEND_ONLY, 4, 0));
-		expect_packets(pool.sockets[SLOT], 1);
+		expect_packets(pool.sockets[ROW], 1);
 		assert_int_equal(got.congested, ecn == SV_ECN_CONGESTED);
 
 		for (int i = 0; i < MAX_ARRIVALS - 1; i++) {
@@ -231,9 +232,9 @@ static void a_mark_or_a_nearly_full_socket_is_congestion_to_senders_that_heed_ec
 			assert_true(sv_udp_flush(&sender));
 		}
 		got.congested = 0;
-		sv_udp_receive(&receiver, pool.sockets[SLOT]);
+		sv_udp_receive(&receiver, pool.sockets[ROW]);
 		assert_int_equal(got.congested, ecn ? SV_UDP_BATCH : 0);
-		sv_udp_drain(&receiver, pool.sockets[SLOT]);
+		sv_udp_drain(&receiver, pool.sockets[ROW]);
 	}
 }
 
@@ -249,7 +250,7 @@ static void a_payload_is_gathered_from_its_pieces(void **state)
 	send.iov[2] = (struct iovec){ SV_IOV_VOID, 700 };
 	send.iov[3] = (struct iovec){ source + 1000, 500 };
 	post(send);
-	expect_packets(pool.sockets[SLOT], 6);
+	expect_packets(pool.sockets[ROW], 6);
 	assert_memory_equal(got.bytes, source, 300);
 	assert_memory_equal(got.bytes + 300, zeroes, 700);
 	assert_memory_equal(got.bytes + 1000, source + 1000, 500);
@@ -268,7 +269,7 @@ static void nothing_is_sent_of_a_burst_that_cannot_be_read(void **state)
 	post(message(SV_OP_SEND_ONLY, 1024, 0));
 	assert_int_equal(sv_udp_send(&sender, &send), SV_SEND_FAULT);
 	post(message(SV_OP_SEND_ONLY, 8, 0));
-	expect_packets(pool.sockets[SLOT], 2);
+	expect_packets(pool.sockets[ROW], 2);
 	assert_int_equal(got.size, 1024 + 8);
 	munmap(hole, 1024);
 }
@@ -286,7 +287,7 @@ static void a_link_on_lo_sends_only_to_its_own_addresses(void **state)
 static void *serve_one_newcomer(void *unused)
 {
 	poll(&(struct pollfd){ pool.listener, POLLIN, 0 }, 1, PATIENCE_MS);
-	sv_udp_pool_serve(&pool);
+	sv_udp_pool_serve(&pool, &registry);
 	return unused;
 }
 
@@ -297,16 +298,16 @@ static void a_newcomer_keeps_the_steering_when_the_founder_leaves(void **state)
 
 	(void)state;
 	assert_int_equal(pthread_create(&founder, NULL, serve_one_newcomer, NULL), 0);
-	assert_int_equal(sv_udp_pool_open(&joined, &device, &registry), 0);
+	assert_int_equal(sv_udp_pool_open(&joined, &device.config, &device.port, &registry), 0);
 	pthread_join(founder, NULL);
 	sv_udp_pool_close(&pool);
 	pool = joined;
-	for (uint32_t slot = 0; slot < 256; slot++) {
+	for (uint32_t row = 0; row < 256; row++) {
 		struct sv_outgoing send = message(SV_OP_SEND_ONLY, 4, 0);
 
-		send.packet.dest_qp = slot << SV_SLOT_SHIFT | 1;
+		send.packet.dest_qp = row << 16 | 1;
 		post(send);
-		expect_packets(pool.sockets[slot < SV_UDP_SLOT_LIMIT ? slot : 0], slot + 1);
+		expect_packets(pool.sockets[row % 255 ? (row - 1) % SV_UDP_ROWS + 1 : 0], row + 1);
 	}
 }
 
@@ -326,10 +327,10 @@ static void a_new_pool_waits_for_the_sockets_of_a_dying_one(void **state)
 	close(old.listener);
 	old.listener = -1;
 	assert_int_equal(pthread_create(&dying, NULL, close_soon, &old), 0);
-	assert_int_equal(sv_udp_pool_open(&pool, &device, &registry), 0);
+	assert_int_equal(sv_udp_pool_open(&pool, &device.config, &device.port, &registry), 0);
 	pthread_join(dying, NULL);
 	post(message(SV_OP_SEND_ONLY, 4, 0));
-	expect_packets(pool.sockets[SLOT], 1);
+	expect_packets(pool.sockets[ROW], 1);
 }
 
 #define LINK_TEST(name) cmocka_unit_test_setup_teardown(name, open_link, close_link)

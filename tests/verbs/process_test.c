@@ -211,7 +211,7 @@ static void a_child_builds_on_the_inherited_context(void)
 		own = side_sibling(&own);
 		side_loop(&own);
 		expect_loop_works(&own);
-		_exit(own.qp->qp_num >> 16 == side.qp->qp_num >> 16);
+		_exit(own.qp->qp_num >> 12 == side.qp->qp_num >> 12);
 	}
 	expect_clean_exit(child);
 	expect_loop_works(&side);

@@ -76,8 +76,8 @@ _softverbs() {
 	local pids
 	COMPREPLY=()
 	case $COMP_CWORD:${COMP_WORDS[1]} in
-	1:*) _softverbs_offer -W 'run status inject doctor --help --version' ;;
-	*:run) _softverbs_run ;;
+	1:*) _softverbs_offer -W 'run test status inject doctor --help --version' ;;
+	*:run | *:test) _softverbs_run ;;
 	*:status) _softverbs_offer -W '--json --watch --help' ;;
 	2:inject)
 		pids=$(ps -u "$EUID" -o pid=)

@@ -34,7 +34,6 @@ static int refuse(const struct sv_qp *qp, const struct sv_reason *reason)
 
 int sv_modify_qp(struct ibv_qp *view, const struct ibv_qp_attr *attr, unsigned int mask)
 {
-	struct sv_engine *engine = sv_context_of(view->context)->engine;
 	struct sv_reason reason;
 	struct sv_qp *qp;
 	int error = find_own(view, attr, &qp);
@@ -42,6 +41,7 @@ int sv_modify_qp(struct ibv_qp *view, const struct ibv_qp_attr *attr, unsigned i
 	if (error)
 		return error;
 
+	struct sv_engine *engine = sv_engine_of(qp->shard);
 	struct ibv_qp_attr copy = *attr;
 
 	if (qp->is_handle ? !sv_shared_qp_call(engine, qp, SV_SHARED_MODIFY, &copy, mask, &reason)

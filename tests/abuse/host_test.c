@@ -250,7 +250,7 @@ static void another_user_is_let_in_only_if_both_ask(int rank)
 	pair_connect(&side, &attr);
 	post_send(&side, IBV_WR_RDMA_WRITE, 1, 0, 0);
 	expect_wc(side.send_cq, 1, scenario_param() == 2 ? IBV_WC_SUCCESS : IBV_WC_RETRY_EXC_ERR);
-	if (scenario_param() < 2)
+	if (scenario_param() <= rank)
 		expect_log("--share-with");
 }
 

@@ -68,7 +68,7 @@ static void a_whole_file_gives_limits_capabilities_and_ids(void **state)
 
 	assert_true(report.infiniband);
 	assert_false(report.cut_short);
-	assert_non_null(strstr(report.shortfall.changed.text, "max_qp 16384 (not 131072)"));
+	assert_non_null(strstr(report.shortfall.changed.text, "max_qp 131072 (not 262144)"));
 	assert_non_null(
 		strstr(report.shortfall.off.text, "MANAGED_FLOW_STEERING, raw_packet_caps"));
 }

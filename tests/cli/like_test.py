@@ -35,12 +35,12 @@ class Like(CommandTest):
                     "active_speed", "maximum available device memory"]:
             self.assertEqual(shown[key], wanted[key], key)
         self.assertEqual([shown[key] for key in ["hca_id", "link_layer", "max_qp", "max_tso"]],
-                         ["soft0", "Ethernet", "16384", "0"])
+                         ["soft0", "Ethernet", "131072", "0"])
 
     def test_the_shortfall_is_reported_once(self):
         result = self.softverbs("run", "--like", SAMPLE, "sh", "-c", "ibv_devices; ibv_devices")
         self.assertEqual(result.returncode, 0)
-        for words in ["max_qp 16384 (not 131072)", "AUTO_PATH_MIG", "link_layer=InfiniBand"]:
+        for words in ["max_qp 131072 (not 262144)", "AUTO_PATH_MIG", "link_layer=InfiniBand"]:
             self.assertEqual(result.stderr.count(words), 1, result.stderr)
 
     def test_our_own_output_changes_nothing_and_reports_nothing(self):

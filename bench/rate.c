@@ -28,7 +28,7 @@ static size_t workers;
 static struct start {
 	atomic_size_t ready;
 	_Atomic uint64_t time;
-} *start;
+} * start;
 
 static void post_receive(struct ibv_qp *qp, struct ibv_sge *sge)
 {
@@ -37,7 +37,8 @@ static void post_receive(struct ibv_qp *qp, struct ibv_sge *sge)
 	REQUIRE(ibv_post_recv(qp, &wr, &bad) == 0);
 }
 
-static void exchange_batch(struct node *node, struct ibv_qp *from, struct ibv_qp *to, struct ibv_sge *sge)
+static void exchange_batch(struct node *node, struct ibv_qp *from, struct ibv_qp *to,
+			   struct ibv_sge *sge)
 {
 	struct ibv_send_wr wr = { .sg_list = sge, .num_sge = 1, .opcode = IBV_WR_SEND }, *bad;
 	struct ibv_wc wc[BATCH];
@@ -139,12 +140,14 @@ int main(int argc, char **argv)
 		pingpong(workers);
 		return EXIT_SUCCESS;
 	}
-	start = mmap(NULL, sizeof(*start), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	start = mmap(NULL, sizeof(*start), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		     0);
 	REQUIRE(start != MAP_FAILED && workers <= MOST_WORKERS);
 	if (strcmp(argv[1], "threads") == 0)
 		run_threads();
 	else
 		run_processes();
-	report("millions_per_second", 1e3 * MESSAGES * (double)workers / (double)(now_ns() - start->time));
+	report("millions_per_second",
+	       1e3 * MESSAGES * (double)workers / (double)(now_ns() - start->time));
 	return EXIT_SUCCESS;
 }

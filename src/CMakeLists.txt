@@ -10,7 +10,7 @@ function(sv_room_sources result)
 endfunction()
 
 sv_room_sources(internal_sources
-  base explain config packet host device tap link cm transport engine check ucma verbs)
+  base explain config packet host device tap link cm transport engine check strict ucma verbs)
 sv_room_sources(front_sources abi shim)
 sv_room_sources(hook_sources shim)
 sv_room_sources(cli_sources cli runner)

@@ -174,7 +174,8 @@ static struct sv_engine *engine_of_descriptor(int cmd_fd)
 
 SV_EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
-	return open_context(engine_of_descriptor(cmd_fd), __func__, cmd_fd < 0 ? INT32_MAX : cmd_fd);
+	return open_context(engine_of_descriptor(cmd_fd), __func__,
+			    cmd_fd < 0 ? INT32_MAX : cmd_fd);
 }
 
 SV_EXPORT int ibv_close_device(struct ibv_context *context)

@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include "abi/last_thread.h"
-#include "check/check.h"
+#include "check/regions.h"
+#include "strict/strict.h"
 #include "ucma/ucma.h"
 #include "verbs/context.h"
-#include "verbs/observe.h"
+#include "verbs/observer.h"
+#include "verbs/request.h"
 
 static struct view {
 	struct ibv_device ibv;
@@ -26,14 +28,20 @@ static _Thread_local bool forks_from_verb __attribute__((tls_model("initial-exec
 static void before_fork(void)
 {
 	forks_from_verb = sv_process_is_reentered(instance);
-	if (!forks_from_verb)
-		sv_process_lock(instance);
+	if (forks_from_verb)
+		return;
+	sv_process_lock(instance);
+	if (instance->devices[0]->strict)
+		sv_strict_catch_up(instance->devices[0]->strict);
 }
 
 static void in_parent(void)
 {
-	if (!forks_from_verb)
-		sv_process_unlock(instance);
+	if (forks_from_verb)
+		return;
+	if (instance->devices[0]->checker)
+		sv_regions_renew_witnesses(instance->devices[0]->checker);
+	sv_process_unlock(instance);
 }
 
 static void in_child(void)
@@ -81,6 +89,11 @@ static void conclude_check(struct sv_process *process)
 
 __attribute__((destructor)) static void at_exit(void)
 {
+	if (instance && instance->devices[0]->strict &&
+	    sv_process_lock_until(instance, sv_now() + SV_SECOND)) {
+		sv_strict_catch_up(instance->devices[0]->strict);
+		sv_process_release(instance);
+	}
 	if (instance)
 		sv_process_exit(instance);
 	if (instance && instance->devices[0]->checker)
@@ -114,7 +127,8 @@ static int create(void)
 				  reason.text);
 	}
 	process->attach_client = sv_ucma_attach;
-	if (sv_observe_init(process) || (config.check && on_exit(note_exit_status, NULL)))
+	process->serve_request = sv_request_serve;
+	if (sv_observer_start(process) || (config.check && on_exit(note_exit_status, NULL)))
 		return ENOMEM;
 	for (unsigned int i = 0; i < process->device_count; i++)
 		describe(&views[i].ibv, &process->devices[i]->config);

@@ -1,4 +1,5 @@
-/* How a guess is made less often while it is lost: each loss doubles the chances that it sits out. */
+/* How a guess is made less often while it is lost: each loss doubles the chances that it sits out.
+ */
 #ifndef SV_BASE_BACKOFF_H
 #define SV_BASE_BACKOFF_H
 

@@ -1,22 +1,60 @@
 #include "check/check.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-#include "base/descriptor.h"
-#include "check/sends.h"
+#include "check/cq_size.h"
+#include "check/landings.h"
+#include "check/regions.h"
+#include "check/wakeup.h"
+#include "explain/journal.h"
 
 #define for_each_object(item, file, type, list) \
 	sv_list_for_each(item, &(file)->objects[list], type, object.node)
 
+struct sv_origin sv_check_caller(const struct sv_device *device)
+{
+	struct sv_origin origin = { NULL };
+
+	if (device->checker)
+		sv_origin_take(&device->checker->reporter.symbols, &origin);
+	return origin;
+}
+
+bool sv_check_fails_call(struct sv_device *device, const char *name)
+{
+	return sv_journal_fails_call(
+		&device->log, name,
+		sv_origin_text(&device->checker->reporter.symbols, sv_check_caller(device)));
+}
+
 static bool watch_creation(struct sv_object *object)
 {
-	sv_origin_take(&object->file->device->checker->reporter.symbols, &object->origin);
-	return true;
+	object->origin = sv_check_caller(object->file->device);
+	if (object->type == SV_OBJECT_QP || object->type == SV_OBJECT_SRQ)
+		object->watch = calloc(1, sizeof(struct sv_queue_watch));
+	else if (object->type == SV_OBJECT_CQ)
+		object->watch = sv_wakeup_watch(sv_container_of(object, struct sv_cq, object));
+	else if (object->type == SV_OBJECT_MR)
+		object->watch = sv_region_watch(sv_container_of(object, struct sv_mr, object));
+	else
+		return true;
+	return object->watch;
+}
+
+static void watch_removal(struct sv_object *object)
+{
+	if (object->type == SV_OBJECT_MR) {
+		sv_region_forget(sv_container_of(object, struct sv_mr, object));
+	} else if (object->type == SV_OBJECT_CQ) {
+		sv_check_polling(sv_container_of(object, struct sv_cq, object));
+	} else {
+		sv_check_uncount(object);
+		free(((struct sv_queue_watch *)object->watch)->receives.list);
+	}
+	free(object->watch);
+	object->watch = NULL;
 }
 
 int sv_check_start(struct sv_device *const *devices, unsigned int count)
@@ -26,9 +64,13 @@ int sv_check_start(struct sv_device *const *devices, unsigned int count)
 	if (!checker)
 		return ENOMEM;
 	sv_reporter_init(&checker->reporter);
+	sv_list_init(&checker->witnessed);
+	sv_list_init(&checker->landings);
+	sv_list_init(&checker->unnoticed);
 	for (unsigned int i = 0; i < count; i++) {
 		devices[i]->checker = checker;
 		devices[i]->watch_creation = watch_creation;
+		devices[i]->watch_removal = watch_removal;
 	}
 	return 0;
 }
@@ -36,113 +78,9 @@ int sv_check_start(struct sv_device *const *devices, unsigned int count)
 void sv_check_forked(struct sv_checker *checker)
 {
 	sv_reporter_forked(&checker->reporter);
+	sv_regions_dismiss_witnesses(checker);
+	sv_check_forget_landings(checker, NULL);
 	checker->forked = true;
-}
-
-/* Whether an earlier QP has brought this one's SRQ to the same CQ. */
-static bool shares_counted_srq(const struct sv_qp *qp)
-{
-	for_each_object(other, qp->object.file, struct sv_qp, SV_OBJECT_QP)
-		if (other->srq == qp->srq && other->recv_cq == qp->recv_cq)
-			return other != qp;
-	return false;
-}
-
-/*
- * Unsignaled sends count too, since an error flushes each of them with a completion. A program
- * sizes its CQ by the depths that it asks for, and seldom uses what rounding adds to them.
- */
-static uint64_t demand_of(const struct sv_qp *qp, const struct sv_cq *cq)
-{
-	uint64_t sends = qp->send_cq == cq ? qp->asked_sends : 0;
-
-	if (qp->recv_cq != cq)
-		return sends;
-	if (qp->srq)
-		return sends +
-		       (qp->srq->cq || shares_counted_srq(qp) ? 0 : qp->srq->asked_receives);
-	/* A QP that never receives is often given one entry, since some NICs refuse none. */
-	return sends + (sends && qp->asked_receives == 1 ? 0 : qp->asked_receives);
-}
-
-void sv_check_cq_size(struct sv_cq *cq)
-{
-	uint64_t demand = 0;
-
-	if (!cq || cq->ignore_overrun || cq->found_small)
-		return;
-	for_each_object(qp, cq->object.file, struct sv_qp, SV_OBJECT_QP)
-		demand += demand_of(qp, cq);
-	for_each_object(srq, cq->object.file, struct sv_srq, SV_OBJECT_SRQ)
-		demand += srq->cq == cq ? srq->asked_receives : 0;
-	if (demand <= cq->capacity)
-		return;
-	cq->found_small = true;
-	sv_check_report(
-		cq->object.file->device, SV_FINDING_CQ_TOO_SMALL,
-		SV_SITES(sv_creation_of(&cq->object)),
-		"cq %u is too small: it has %u entries, and its queues can complete %" PRIu64
-		" requests",
-		cq->object.handle, cq->capacity, demand);
-}
-
-static bool is_mapped(uintptr_t start, uint64_t length)
-{
-	uintptr_t page = start & -(uintptr_t)sysconf(_SC_PAGESIZE);
-
-	/* An asynchronous msync() does nothing but look for holes. */
-	return syscall(SYS_msync, page, start - page + length, MS_ASYNC) == 0 || errno != ENOMEM;
-}
-
-static void check_mapping(const struct sv_mr *mr)
-{
-	const struct sv_key *key = &mr->key;
-
-	if (mr->dm || key->kind != SV_KEY_REGION || (key->access & IBV_ACCESS_ON_DEMAND) ||
-	    !key->length || is_mapped(key->host, key->length))
-		return;
-	sv_check_report(mr->object.file->device, SV_FINDING_UNMAPPED_REGION,
-			SV_SITES(sv_creation_of(&mr->object)),
-			"the %" PRIu64 "-byte region at %#" PRIxPTR
-			" with key %#x was unmapped while it was registered",
-			key->length, key->host, key->value);
-}
-
-static const struct sv_recv_wqe *receive_using(const struct sv_recv_queue *queue, uint32_t key)
-{
-	for (uint32_t index = queue->taken; index != queue->posted; index++) {
-		const struct sv_recv_wqe *wqe = sv_recv_queue_at(queue, index);
-
-		if (sv_sges_use_key(wqe->sge, wqe->sge_count, key))
-			return wqe;
-	}
-	return NULL;
-}
-
-static bool check_requests(const struct sv_mr *mr, const struct sv_qp *qp)
-{
-	const struct sv_send_wqe *send = sv_check_send_using(qp, mr->key.value);
-	const struct sv_recv_wqe *receive = NULL;
-
-	/* A QP that has failed or was reset takes nothing from its SRQ. */
-	if (!send && qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR)
-		receive = receive_using(qp->srq ? &qp->srq->queue : &qp->rq, mr->key.value);
-	if (send || receive)
-		sv_check_report(mr->object.file->device, SV_FINDING_REGION_IN_USE,
-				SV_SITES(sv_creation_of(&mr->object)),
-				"the region with key %#x is deregistered while %s wr %" PRIu64
-				" of qp %#x, which uses it, is pending",
-				mr->key.value, send ? "send" : "receive",
-				send ? send->wr_id : receive->wr_id, qp->number);
-	return send || receive;
-}
-
-void sv_check_deregistration(const struct sv_mr *mr)
-{
-	check_mapping(mr);
-	for_each_object(qp, mr->object.file, struct sv_qp, SV_OBJECT_QP)
-		if (qp->domain == mr->key.domain && !qp->inherited && check_requests(mr, qp))
-			return;
 }
 
 static void check_events(const struct sv_object *object, uint32_t number, uint32_t read,
@@ -214,7 +152,7 @@ static void check_all_mappings(const struct sv_file *file)
 	if (file->device->checker->forked)
 		return;
 	for_each_object(mr, file, struct sv_mr, SV_OBJECT_MR)
-		check_mapping(mr);
+		sv_check_mapping(mr);
 }
 
 void sv_check_close(const struct sv_file *file)

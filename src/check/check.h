@@ -1,31 +1,75 @@
 /*
  * The misuse checker: finds mistakes that a NIC hides, or punishes only sometimes.
  *
- * The verbs tell it what the program does, under the engine's lock and only while device->checker
+ * The verbs tell it what the program does, under the process's lock and only while device->checker
  * is set. It changes nothing that the program can see but the log and the exit status.
  */
 #ifndef SV_CHECK_CHECK_H
 #define SV_CHECK_CHECK_H
 
 #include "check/report.h"
-#include "device/qp.h"
+#include "device/observer.h"
 
 /* Replaces an exit status of 0 after an error. */
 #define SV_CHECK_EXIT_STATUS 99
 
+/* One for the process. */
 struct sv_checker {
 	struct sv_reporter reporter;
-	bool forked; /* A child may lack memory that its parent registered. */
+	bool forked;		  /* A child may lack memory that its parent registered. */
+	struct sv_list witnessed; /* The regions that have witnesses, oldest first. */
+	unsigned int witnessed_count;
+	struct sv_list landings; /* Oldest first. */
+	unsigned int landing_count;
+	struct sv_list unnoticed; /* struct sv_cq_watch */
+	void *srq_uses;		  /* A tree of tsearch(); see cq_size.c. */
+};
+
+/* Where the receives of a queue were posted, by their index. */
+struct sv_receive_origins {
+	uint32_t mask;
+	struct sv_origin *list; /* NULL until the first is. */
+};
+
+/* What the checker keeps for a QP or an SRQ, as its object's `watch`. */
+struct sv_queue_watch {
+	struct sv_receive_origins receives;
+	bool is_counted;	   /* In the demand on its CQs. */
+	uint32_t counted_receives; /* An SRQ's. */
+
+	struct sv_origin receiving; /* Of the receive that is being filled. */
+	struct sv_origin connected;
+	bool was_connected;
+	bool has_early_packet;
+	bool has_early_message;
+	/* What the peer has said of its own settings. */
+	uint32_t questions_asked;
+	uint32_t first_psn;
+	bool has_answer;
+	uint32_t peer_read_depth;
+	struct sv_origin first_read;
+};
+
+/* The same for a CQ. */
+struct sv_cq_watch {
+	struct sv_cq *cq;
+	uint64_t demand;
+	bool found_small;
+	struct sv_origin armed;
+	uintptr_t thread; /* That armed it. */
+	struct sv_list node;
+	struct sv_timer unnoticed; /* Runs while it holds an entry that no event will announce. */
 };
 
 /* Gives them one checker. It loads a library, so no lock may be held. Returns 0 or ENOMEM. */
 int sv_check_start(struct sv_device *const *devices, unsigned int count);
 void sv_check_forked(struct sv_checker *checker);
 
-/* After a QP is created, and after a CQ is resized. */
-void sv_check_cq_size(struct sv_cq *cq);
-/* Just before a region that may be deregistered is. */
-void sv_check_deregistration(const struct sv_mr *mr);
+/* The program's calls that led here. */
+struct sv_origin sv_check_caller(const struct sv_device *device);
+/* For `softverbs test --fail-calls`. */
+bool sv_check_fails_call(struct sv_device *device, const char *name);
+
 /* Before the last context of a file destroys what is left in it. */
 void sv_check_close(const struct sv_file *file);
 /* Returns whether the process had an error. */

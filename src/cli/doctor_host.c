@@ -44,9 +44,7 @@ static bool check_registry(const struct sv_config *config)
 
 	sv_registry_init(&registry, config);
 
-	int fd = sv_registry_take_slot(&registry,
-				       config->network,
-				       (uint32_t)getpid(), &slot);
+	int fd = sv_registry_take_slot(&registry, config->network, (uint32_t)getpid(), &slot);
 
 	if (fd >= 0) {
 		sv_fd_close(&fd);

@@ -56,7 +56,7 @@ struct sv_cm_event {
 /* The way to a peer. */
 struct sv_cm_path {
 	struct sv_route route;
-	uint16_t slot;  /* The peer's, if it is known to be a process of this host; else 0. */
+	uint16_t slot; /* The peer's, if it is known to be a process of this host; else 0. */
 	bool lossless; /* Datagrams arrive once and in order, unless the peer is gone. */
 };
 
@@ -119,6 +119,7 @@ struct sv_cm {
 	struct sv_timers *timers;
 	uint64_t *counters; /* By enum sv_counter. */
 	uint64_t guid;
+	bool leaves_drep_to_program;
 	uint32_t last_id; /* The slot in the top bits; the rest starts at random. */
 	uint32_t epoch;	  /* The top half of transaction ids: tells a slot's holders apart. */
 

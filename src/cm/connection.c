@@ -269,7 +269,8 @@ static void expire(struct sv_timer *timer)
 	switch (connection->state) {
 	case SV_CM_DREQ_RECEIVED:
 		sv_connection_report(connection, SV_CM_EVENT_DREP_OVERDUE, SV_CM_BY_TIMEOUT, NULL);
-		sv_connection_enter(connection, sv_connection_send_farewell(connection));
+		if (!connection->cm->leaves_drep_to_program)
+			sv_connection_enter(connection, sv_connection_send_farewell(connection));
 		break;
 	case SV_CM_TIMEWAIT:
 		sv_connection_report(connection, SV_CM_EVENT_TIMEWAIT_EXIT, SV_CM_BY_TIMEOUT, NULL);

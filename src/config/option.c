@@ -205,6 +205,9 @@ bool sv_config_from_environment(struct sv_config *config, struct sv_reason *reas
 		return sv_misconfigured(reason,
 					"link_layer=InfiniBand works through shared memory only: "
 					"leave out --netdev, --addr and --no-shm");
+	/* A made-up link-local address would reach nobody on the network. */
+	if (sv_has_quirk(config, SV_QUIRK_LINK_LOCAL_GID) && !config->network)
+		config->gid_layout = SV_GID_LAYOUT_MLX5;
 	sv_attributes_settle(config);
 	return true;
 }

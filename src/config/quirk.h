@@ -13,6 +13,9 @@ enum sv_quirk_id {
 	SV_QUIRK_COUNT
 };
 
+/* What undefined bytes hold. */
+#define SV_GARBAGE 0xa5
+
 /* A set of quirks is a uint64_t of these. */
 #define SV_QUIRK_BIT(id) (UINT64_C(1) << (id))
 static_assert(SV_QUIRK_COUNT < 64, "a set of quirks is one word");

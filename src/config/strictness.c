@@ -80,8 +80,6 @@ static void change_attributes(struct sv_config *config)
 		basic->max_res_rd_atom = basic->max_qp * FEW_READS;
 		config->num_comp_vectors = FEW_VECTORS;
 	}
-	if (sv_has_quirk(config, SV_QUIRK_LINK_LOCAL_GID))
-		config->gid_layout = SV_GID_LAYOUT_MLX5;
 	if (sv_has_quirk(config, SV_QUIRK_SMALL_MTU))
 		config->port.active_mtu = IBV_MTU_1024;
 	if (sv_has_quirk(config, SV_QUIRK_ATOMIC_HCA))

@@ -15,7 +15,8 @@ void sv_users_init(struct sv_users *users)
 	uint64_t fields[3];
 	size_t count = 0;
 
-	while (text && count < SV_COUNT_OF(fields) && (text = sv_read_number(text, &fields[count]))) {
+	while (text && count < SV_COUNT_OF(fields) &&
+	       (text = sv_read_number(text, &fields[count]))) {
 		count++;
 		text += *text == ':';
 	}
@@ -57,7 +58,8 @@ bool sv_users_add_guests(struct sv_users *users, const char *list, struct sv_rea
 						SV_MAX_GUESTS);
 		if (!find_user(name, &users->guests[users->guest_count++]))
 			return sv_misconfigured(
-				reason, "there is no user '%.40s'; give a login name or a uid", name);
+				reason, "there is no user '%.40s'; give a login name or a uid",
+				name);
 	}
 	return true;
 }

@@ -75,8 +75,8 @@ void sv_arena_free(struct sv_arena *arena, struct sv_slab *slab, void *memory)
 		sv_list_append(&arena->slabs[slab->shift], &slab->node);
 	slab->free |= UINT64_C(1) << block;
 	if (slab->free != slab->all) {
-		syscall(SYS_madvise, slab->memory + (block << slab->shift), (size_t)1 << slab->shift,
-			MADV_DONTNEED);
+		syscall(SYS_madvise, slab->memory + (block << slab->shift),
+			(size_t)1 << slab->shift, MADV_DONTNEED);
 		return;
 	}
 	sv_list_remove(&slab->node);

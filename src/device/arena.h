@@ -1,5 +1,6 @@
 /*
- * Memory for queues: whole pages, untouched until they are used, and given back when they are freed.
+ * Memory for queues: whole pages, untouched until they are used, and given back when they are
+ * freed.
  *
  * A mapping for each queue would run into the kernel's limit on mappings once every other one was
  * freed. So queues of like size share a mapping, which goes with the last of them.
@@ -14,7 +15,8 @@
 #define SV_ARENA_CLASSES 48
 
 struct sv_arena {
-	struct sv_list slabs[SV_ARENA_CLASSES]; /* Those with room, by the logarithm of a block's size. */
+	struct sv_list
+		slabs[SV_ARENA_CLASSES]; /* Those with room, by the logarithm of a block's size. */
 };
 
 struct sv_slab;

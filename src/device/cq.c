@@ -1,5 +1,7 @@
 #include "device/cq.h"
 
+#include "device/observer.h"
+
 static void raise_event(struct sv_cq *cq)
 {
 	struct sv_event event = {
@@ -46,18 +48,21 @@ void sv_cq_follow_hooks(struct sv_cq *cq)
 	cq->inspected = cq->timestamps || sv_device_has_hook(cq->device, SV_HOOK_CALLS);
 }
 
-SV_NOINLINE void sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe)
+SV_NOINLINE bool sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe, bool solicited)
 {
 	if (cq->timestamps)
 		cqe->timestamp = sv_now();
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
 		cq->device->watch_completion(cq->placement.shard, &cqe->wc);
+	return !sv_device_has_hook(cq->device, SV_HOOK_OBSERVER) ||
+	       cq->device->observer->complete(cq, cqe, solicited);
 }
 
 void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming)
 {
 	if (cq->placement.settled)
-		cq->placement.shard->armed_cqs += (arming != SV_UNARMED) - (cq->arming != SV_UNARMED);
+		cq->placement.shard->armed_cqs +=
+			(arming != SV_UNARMED) - (cq->arming != SV_UNARMED);
 	cq->arming = arming;
 	if (sv_unlikely(cq->moderated) && arming == SV_UNARMED) {
 		cq->moderated = 0;
@@ -106,6 +111,18 @@ static void purge(struct sv_cq *cq, uint32_t qp_number, const uint32_t *in_use)
 void sv_cq_purge_qp(struct sv_cq *cq, uint32_t qp_number)
 {
 	purge(cq, qp_number, NULL);
+}
+
+void sv_cq_orphan_qp(struct sv_cq *cq, uint32_t qp_number)
+{
+	for (uint32_t i = 0; i < sv_cq_count(cq); i++) {
+		struct sv_cqe *cqe = &cq->entries[(cq->first + i) & cq->mask];
+
+		if (cqe->wc.qp_num == qp_number && cqe->in_use) {
+			*cqe->in_use -= cqe->slots;
+			cqe->in_use = NULL;
+		}
+	}
 }
 
 void sv_cq_purge_queue(struct sv_cq *cq, const uint32_t *in_use)

@@ -76,7 +76,8 @@ struct sv_cq {
 	struct ibv_moderate_cq moderation; /* A period of 0 turns it off. */
 	uint32_t moderated;		   /* Completions whose event is being held back. */
 	struct sv_timer moderation_timer;
-	bool found_small; /* By the misuse checker. */
+	/* For the observer: the last poll has left it empty, and no event has been read since. */
+	_Atomic bool emptied;
 };
 
 static inline uint32_t sv_cq_count(const struct sv_cq *cq)
@@ -103,7 +104,8 @@ static inline void sv_cq_set_pace(struct sv_cq *cq, enum sv_pace pace)
 bool sv_cq_make_room(struct sv_cq *cq);
 /* When a CQ is created, and when the device's hooks change. */
 void sv_cq_follow_hooks(struct sv_cq *cq);
-void sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe);
+/* False if the entry is not to show yet. */
+bool sv_cq_inspect(struct sv_cq *cq, struct sv_cqe *cqe, bool solicited);
 /* For a completion that the CQ is armed for: raises the event, at once or as moderation allows. */
 void sv_cq_notify(struct sv_cq *cq);
 /* Raises an event that the former setting holds back. */
@@ -111,6 +113,8 @@ void sv_cq_moderate(struct sv_cq *cq, struct ibv_moderate_cq moderation);
 void sv_cq_arm(struct sv_cq *cq, enum sv_arming arming);
 /* Removes the entries of a QP that is reset or destroyed, as Mellanox NICs do. */
 void sv_cq_purge_qp(struct sv_cq *cq, uint32_t qp_number);
+/* Leaves them there instead, with nothing that leads back to the QP. */
+void sv_cq_orphan_qp(struct sv_cq *cq, uint32_t qp_number);
 /* Removes the entries that would free slots of a queue that is going away. */
 void sv_cq_purge_queue(struct sv_cq *cq, const uint32_t *in_use);
 /* Moves the entries to `entries`, an array of mask + 1. */
@@ -128,14 +132,19 @@ static SV_INLINE struct sv_cqe *sv_cq_reserve(struct sv_cq *cq)
 	return cqe;
 }
 
-static SV_INLINE void sv_cq_commit(struct sv_cq *cq, struct sv_cqe *cqe, bool solicited)
+/* Shows the reserved entry to the program. */
+static SV_INLINE void sv_cq_publish(struct sv_cq *cq, const struct sv_cqe *cqe, bool solicited)
 {
-	if (sv_unlikely(cq->inspected))
-		sv_cq_inspect(cq, cqe);
 	atomic_store_explicit(&cq->count, sv_cq_count(cq) + 1, memory_order_relaxed);
 	if (sv_unlikely(cq->arming != SV_UNARMED) &&
 	    (cq->arming == SV_ARMED || solicited || cqe->wc.status != IBV_WC_SUCCESS))
 		sv_cq_notify(cq);
+}
+
+static SV_INLINE void sv_cq_commit(struct sv_cq *cq, struct sv_cqe *cqe, bool solicited)
+{
+	if (sv_likely(!cq->inspected) || sv_cq_inspect(cq, cqe, solicited))
+		sv_cq_publish(cq, cqe, solicited);
 }
 
 /* Takes the oldest entry of a CQ that is not empty. It stays readable until the lock is released.

@@ -29,6 +29,7 @@ enum sv_hook {
 	SV_HOOK_PACKETS = 1 << 0,  /* Packets pass through the tap. */
 	SV_HOOK_CALLS = 1 << 1,	   /* Verbs and completions are traced, checked or failed. */
 	SV_HOOK_FAILURES = 1 << 2, /* Among those: a fault may fail a call. */
+	SV_HOOK_OBSERVER = 1 << 3, /* The checker or the strict device is on, from the start. */
 };
 
 struct sv_device {
@@ -57,6 +58,8 @@ struct sv_device {
 	bool port_cut; /* By a fault. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */
 	void (*watch_completion)(struct sv_shard *shard, struct ibv_wc *wc);
+	const struct sv_observer *observer;
+	struct sv_strict *strict;			  /* NULL without a quirk. */
 	struct sv_checker *checker;			  /* NULL without --check. */
 	bool (*watch_creation)(struct sv_object *object); /* False if memory is short. */
 	void (*watch_removal)(struct sv_object *object);

@@ -16,7 +16,8 @@ struct sv_event {
 	uint32_t *reported;	      /* Its object's count of events read, or NULL. */
 };
 
-/* Several shards may use one, each under its own lock, so pushing and popping take this lock too. */
+/* Several shards may use one, each under its own lock, so pushing and popping take this lock too.
+ */
 struct sv_event_queue {
 	struct sv_lock lock;
 	int fd; /* An eventfd semaphore with one token per event. */

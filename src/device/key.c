@@ -22,6 +22,7 @@ int sv_key_publish(struct sv_device *device, struct sv_key *key)
 		index = key->value >> SV_KEY_TAG_BITS;
 	} while (index <= TAG_MASK || index == INDEX_LIMIT ||
 		 !sv_table_insert(&device->keys, index, key));
+	key->lkey = key->value;
 	return 0;
 }
 
@@ -53,7 +54,10 @@ static void explain_unknown(const struct sv_device *device, const char *what, co
 {
 	const struct sv_key *key = sv_table_find(&device->keys, value >> SV_KEY_TAG_BITS);
 
-	if (key && key->kind == SV_KEY_WINDOW_2 && key->length)
+	if (key && key->lkey != key->value && (value == key->lkey || value == key->value))
+		sv_reason_set(reason, cause, "%s uses %s %#x, which is its region's %s", what, role,
+			      value, value == key->lkey ? "lkey" : "rkey");
+	else if (key && key->kind == SV_KEY_WINDOW_2 && key->length)
 		sv_reason_set(reason, cause,
 			      "%s uses %s %#x, but its type 2 window is bound as %#x; a bind "
 			      "request does not update ibv_mw.rkey",
@@ -67,7 +71,7 @@ static void explain_unknown(const struct sv_device *device, const char *what, co
 SV_COLD void sv_key_explain(struct sv_accessor who, uint32_t value, uint64_t address,
 			    uint64_t length, struct sv_reason *reason)
 {
-	const struct sv_key *key = sv_key_find(who.device, value);
+	const struct sv_key *key = sv_key_find_for(&who, value);
 	const char *role = who.rights & SV_ACCESS_LOCAL ? "lkey" : "rkey";
 	struct sv_names names;
 
@@ -190,8 +194,10 @@ bool sv_mw_bind(const struct sv_accessor *who, uint32_t responder, const struct 
 		return false;
 	sv_mw_unbind(mw);
 	mw->key.value = (mw->key.value & ~(uint32_t)TAG_MASK) | (bind->rkey & TAG_MASK);
+	mw->key.lkey = mw->key.value;
 	if (!bind->length)
 		return true;
+	mw->key.relaxed = mr->key.relaxed;
 	mw->mr = mr;
 	mr->object.users++;
 	mw->key.access = bind->access & SV_ACCESS_REMOTE;

@@ -26,8 +26,10 @@ enum sv_key_kind {
 
 /* A window that is not bound has no rights and no length. */
 struct sv_key {
-	uint32_t value;
+	uint32_t value; /* The rkey. */
+	uint32_t lkey;	/* It may differ in its tag. */
 	uint32_t access;
+	bool relaxed; /* IBV_ACCESS_RELAXED_ORDERING */
 	const struct sv_pd *domain;
 	uint64_t iova;
 	uint64_t length;
@@ -48,6 +50,7 @@ struct sv_mr {
 	struct sv_object object; /* Its users are the windows bound to it. */
 	struct sv_pd *pd;
 	struct sv_dm *dm;
+	uint64_t pinned_bytes;
 };
 
 struct sv_mw {
@@ -92,6 +95,19 @@ static SV_INLINE struct sv_key *sv_key_find(const struct sv_device *device, uint
 	return key && key->value == value ? key : NULL;
 }
 
+static SV_INLINE struct sv_key *sv_key_find_local(const struct sv_device *device, uint32_t lkey)
+{
+	struct sv_key *key = sv_table_find(&device->keys, lkey >> SV_KEY_TAG_BITS);
+
+	return key && key->lkey == lkey ? key : NULL;
+}
+
+static SV_INLINE struct sv_key *sv_key_find_for(const struct sv_accessor *who, uint32_t value)
+{
+	return who->rights & SV_ACCESS_LOCAL ? sv_key_find_local(who->device, value)
+					     : sv_key_find(who->device, value);
+}
+
 static inline bool sv_key_covers(const struct sv_key *key, uint64_t address, uint64_t length)
 {
 	return address >= key->iova && length <= key->length &&
@@ -112,7 +128,7 @@ static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t v
 				       uint64_t address, uint64_t length, void **host,
 				       struct sv_reason *reason)
 {
-	const struct sv_key *key = sv_key_find(who->device, value);
+	const struct sv_key *key = sv_key_find_for(who, value);
 
 	if (sv_unlikely(!key || key->domain != who->domain ||
 			(key->access & who->rights) != who->rights ||

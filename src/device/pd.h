@@ -28,7 +28,7 @@ struct sv_pd {
 /* A queue's memory. */
 struct sv_buffer {
 	void *memory;
-	struct sv_slab *slab; /* NULL unless it is from the arena. */
+	struct sv_slab *slab;	/* NULL unless it is from the arena. */
 	struct sv_pd *supplier; /* The parent domain whose allocator gave it, or NULL. */
 	uint64_t resource_type;
 };

@@ -32,7 +32,7 @@ struct sv_requester {
 	bool faulted; /* The WQE at `next` could not be read; it fails once it is the oldest. */
 	bool probing;
 	uint32_t probe;	      /* Tells the answer to the latest probe from earlier ones. */
-	uint32_t probe_age; /* In ACK timeouts. */
+	uint32_t probe_age;   /* In ACK timeouts. */
 	uint32_t charged;     /* This QP's share of the window's in_flight. */
 	uint32_t unrequested; /* Bytes sent since the last AckReq. */
 	uint64_t waited;      /* Of the current ACK timeout. */
@@ -156,8 +156,11 @@ struct sv_qp {
 	struct sv_reason *peer_error;	  /* What a peer on this host has said is wrong, or NULL. */
 	struct sv_flow *flow;		  /* The tap's, or NULL. */
 	struct sv_send_watch *send_watch; /* The misuse checker's, or NULL. */
-	uint32_t ordinal;		  /* 1 for the first QP that the process created. */
-	uint32_t asked_sends;		  /* The depths before they were rounded up. */
+	struct sv_strict_qp *strict;	  /* The strict device's, or NULL. */
+	uint32_t receives_completed;	  /* These two count only for the observer. */
+	uint32_t receives_polled;
+	uint32_t ordinal;     /* 1 for the first QP that the process created. */
+	uint32_t asked_sends; /* The depths before they were rounded up. */
 	uint32_t asked_receives;
 	uint32_t events_read;
 	uint32_t attachments;

@@ -122,6 +122,10 @@ static bool check_ranges(const struct sv_qp *qp, const struct ibv_qp_attr *attr,
 			 struct sv_reason *reason)
 {
 	const struct ibv_device_attr *limits = &qp->device->config.device.orig_attr;
+	/* Shared memory would carry the packets that a NIC's link loses. */
+	enum ibv_mtu largest_mtu = sv_has_quirk(&qp->device->config, SV_QUIRK_SMALL_MTU)
+					   ? qp->device->port.active_mtu
+					   : qp->device->config.port.max_mtu;
 	const struct {
 		unsigned int bit;
 		const char *name;
@@ -132,7 +136,7 @@ static bool check_ranges(const struct sv_qp *qp, const struct ibv_qp_attr *attr,
 #define RANGE(bit, field, least, most) { bit, #field, attr->field, least, (uint32_t)(most) }
 		RANGE(IBV_QP_PORT, port_num, SV_PORT_NUMBER, SV_PORT_NUMBER),
 		RANGE(IBV_QP_PKEY_INDEX, pkey_index, 0, 0),
-		RANGE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, qp->device->config.port.max_mtu),
+		RANGE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, largest_mtu),
 		RANGE(IBV_QP_DEST_QPN, dest_qp_num, 0, SV_QPN_MASK),
 		RANGE(IBV_QP_TIMEOUT, timeout, 0, 31),
 		RANGE(IBV_QP_RETRY_CNT, retry_cnt, 0, 7),

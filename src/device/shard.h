@@ -17,9 +17,9 @@ struct sv_shard {
 	struct sv_timers timers;
 	const struct sv_messenger *messenger;
 
-	struct sv_table qps;  /* struct sv_qp, by number. */
-	struct sv_table srqs; /* XRC SRQs, by number. */
-	uint32_t last_token;  /* Pairs control messages with their answers. */
+	struct sv_table qps;	/* struct sv_qp, by number. */
+	struct sv_table srqs;	/* XRC SRQs, by number. */
+	uint32_t last_token;	/* Pairs control messages with their answers. */
 	uint32_t last_qp_index; /* These two count through the numbers of all the leases. */
 	uint32_t last_srq_index;
 

@@ -21,7 +21,8 @@ int sv_injection_strike_call(struct sv_device *device, const char *name)
 	struct sv_log *log = &device->log;
 	struct sv_faults *faults = &process->faults;
 
-	if (!process->injection.device_failed && !sv_faults_have(faults, SV_FAULT_CALL))
+	if (!process->injection.device_failed && !sv_faults_have(faults, SV_FAULT_CALL) &&
+	    !process->fails_call)
 		return 0;
 
 	const struct sv_failable *call = sv_failable_find(name);
@@ -31,6 +32,9 @@ int sv_injection_strike_call(struct sv_device *device, const char *name)
 	if (process->injection.device_failed && !call->cleans_up)
 		return sv_explain(log, SV_LOG_INFO, SV_CAUSE_DEVICE_FAILED,
 				  "%s: the device has failed", name);
+	if (process->fails_call && !call->cleans_up && !call->moves_data &&
+	    process->fails_call(device, name))
+		return ENOMEM;
 
 	const struct sv_fault *fault =
 		sv_faults_strike_call(faults, &process->injection.calls, call, sv_now());
@@ -115,7 +119,8 @@ static void fail_devices(struct sv_process *process, const struct sv_rule *rule)
 		   "the device has failed, %s", reason.text);
 	for (unsigned int i = 0; i < process->device_count; i++)
 		sv_device_announce(process->devices[i], IBV_EVENT_DEVICE_FATAL);
-	sv_for_each_engine(engine, process) {
+	sv_for_each_engine(engine, process)
+	{
 		sv_table_for_each(qp, &engine->shard.qps, struct sv_qp) {
 			sv_reason_keep(&qp->error, &reason);
 			sv_qp_enter(qp, IBV_QPS_ERR);
@@ -128,9 +133,8 @@ static bool strike_event(struct sv_process *process, const struct sv_fault *faul
 	const struct sv_rule *rule = &fault->rule;
 	bool struck = false;
 
-	sv_for_each_engine(engine, process)
-		if (!sv_list_is_empty(&engine->device->files))
-			struck |= rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->shard, fault);
+	sv_for_each_engine(engine, process) if (!sv_list_is_empty(&engine->device->files)) struck |=
+		rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->shard, fault);
 	if (struck && rule->kind == SV_FAULT_DEVICE_FATAL && !process->injection.device_failed)
 		fail_devices(process, rule);
 	return struck;
@@ -193,13 +197,15 @@ void sv_injection_catch_up(struct sv_process *process)
 	if (next != SV_NEVER &&
 	    (!process->injection.next_event.running || now + next < process->injection.due)) {
 		process->injection.due = now + next;
-		sv_timer_start(&process->engines[0]->shard.timers, &process->injection.next_event, next + 1);
+		sv_timer_start(&process->engines[0]->shard.timers, &process->injection.next_event,
+			       next + 1);
 	}
 }
 
 static void on_timer(struct sv_timer *timer)
 {
-	struct sv_process *process = sv_container_of(timer, struct sv_process, injection.next_event);
+	struct sv_process *process =
+		sv_container_of(timer, struct sv_process, injection.next_event);
 
 	sv_injection_catch_up(process);
 	process->engines[0]->siblings_due |= sv_all_engines(process);

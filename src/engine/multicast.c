@@ -75,7 +75,8 @@ static void find_members(struct sv_engine *engine)
 			sv_registry_hold(&engine->registry, SENDERS "/%u", engine->shard.slot);
 		multicast->members_known = false;
 	}
-	for (unsigned int i = 0; i < SV_SLOT_LIMIT && sv_fd_receive(multicast->sender_fd, NULL, 0) >= 0; i++)
+	for (unsigned int i = 0;
+	     i < SV_SLOT_LIMIT && sv_fd_receive(multicast->sender_fd, NULL, 0) >= 0; i++)
 		multicast->members_known = false;
 	if (!multicast->members_known)
 		list_members(engine);
@@ -121,7 +122,8 @@ SV_NOINLINE enum sv_send_result sv_multicast_send(struct sv_engine *engine,
 		struct sv_path *path = engine->paths[engine->multicast.members[i]];
 
 		result = path ? sv_path_send(path, outgoing) : SV_SEND_DONE;
-		/* It is stuck, or the earlier copies have filled the tap and must not be repeated. */
+		/* It is stuck, or the earlier copies have filled the tap and must not be repeated.
+		 */
 		if (result == SV_SEND_FULL)
 			sv_count(&engine->shard, SV_COUNTER_SEND_DISCARDS);
 	}

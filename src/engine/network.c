@@ -240,7 +240,8 @@ bool sv_network_flush(struct sv_engine *engine)
 
 int sv_network_fd(const struct sv_engine *engine)
 {
-	return engine->network->pool.sockets[sv_udp_pool_index((uint32_t)engine->shard.slot << SV_SLOT_SHIFT)];
+	return engine->network->pool
+		.sockets[sv_udp_pool_index((uint32_t)engine->shard.slot << SV_SLOT_SHIFT)];
 }
 
 unsigned int sv_network_receive(struct sv_engine *engine)

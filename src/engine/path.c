@@ -101,9 +101,10 @@ static void explain_absence(int error, struct sv_reason *reason)
 	char text[64];
 
 	if (error == ECONNREFUSED)
-		sv_reason_set(reason, SV_CAUSE_PEER_GONE,
-			      "no process of this user has that QP number; it has ended, the "
-			      "number is wrong, or it is another user's and both need --share-with");
+		sv_reason_set(
+			reason, SV_CAUSE_PEER_GONE,
+			"no process of this user has that QP number; it has ended, the "
+			"number is wrong, or it is another user's and both need --share-with");
 	else if (error == EPROTO)
 		sv_reason_set(reason, SV_CAUSE_PEER_REFUSED,
 			      "that QP is in an earlier release of softverbs; use one release, or "
@@ -112,7 +113,8 @@ static void explain_absence(int error, struct sv_reason *reason)
 		sv_reason_set(reason, SV_CAUSE_SYSTEM,
 			      "shared memory needs a file of 3 MiB; raise ulimit -f");
 	else if (error == EACCES)
-		sv_reason_set(reason, SV_CAUSE_PEER_REFUSED, "that QP number is another user's; run both with --share-with");
+		sv_reason_set(reason, SV_CAUSE_PEER_REFUSED,
+			      "that QP number is another user's; run both with --share-with");
 	else
 		sv_reason_set(reason, SV_CAUSE_SYSTEM, "cannot connect to its process: %s",
 			      strerror_r(error, text, sizeof(text)));
@@ -120,10 +122,10 @@ static void explain_absence(int error, struct sv_reason *reason)
 
 static struct sv_engine *sibling_with(const struct sv_engine *engine, uint16_t slot)
 {
-	sv_for_each_engine(other, engine->process)
-		if (sv_shard_has_slot(&other->shard, slot) &&
-		    strcmp(other->registry.prefix, engine->registry.prefix) == 0)
-			return other;
+	sv_for_each_engine(other,
+			   engine->process) if (sv_shard_has_slot(&other->shard, slot) &&
+						strcmp(other->registry.prefix,
+						       engine->registry.prefix) == 0) return other;
 	return NULL;
 }
 
@@ -144,7 +146,8 @@ static int open_outbox(struct sv_path *path, uint16_t slot)
 
 		explain_absence(error, &reason);
 		sv_explain(&engine->device->log, SV_LOG_WARN, reason.cause,
-			   "cannot reach the QPs from %#x on: %s", (uint32_t)slot << SV_SLOT_SHIFT, reason.text);
+			   "cannot reach the QPs from %#x on: %s", (uint32_t)slot << SV_SLOT_SHIFT,
+			   reason.text);
 	}
 	if (!error && sibling && sibling != engine) {
 		path->sibling = sibling->bit;

@@ -59,7 +59,8 @@ static struct sv_engine *choose_freely(struct sv_device *device, enum sv_tenants
 	struct sv_engine *emptiest = NULL;
 	unsigned int count = 0;
 
-	sv_for_each_engine(engine, process) {
+	sv_for_each_engine(engine, process)
+	{
 		/* The devices' first engines have one lock between them. */
 		if (engine->device != device || (engine == first && process->device_count > 1))
 			continue;
@@ -72,7 +73,8 @@ static struct sv_engine *choose_freely(struct sv_device *device, enum sv_tenants
 			emptiest = engine;
 	}
 
-	struct sv_engine *fresh = count < most_shards(kind) ? sv_engine_create(process, device) : NULL;
+	struct sv_engine *fresh =
+		count < most_shards(kind) ? sv_engine_create(process, device) : NULL;
 
 	if (fresh)
 		return fresh;
@@ -97,7 +99,8 @@ static void tie(struct sv_engine *engine, struct sv_engine *other)
 	uint64_t all = engine->ties | engine->bit | other->ties | other->bit;
 
 	sv_process_use_one_lock(engine->process);
-	sv_for_each_engine_in(member, engine->process, all) {
+	sv_for_each_engine_in(member, engine->process, all)
+	{
 		member->ties = all & ~member->bit;
 		member->to_flush |= SV_FLUSH_TIES;
 		sv_engine_set_left(member, SV_LEFT_TIES, true);
@@ -130,7 +133,8 @@ void sv_placement_settle(struct sv_engine *engine, const struct sv_tenancy *tena
 			placement->settled = true;
 			engine->placements++;
 			if (i < queues && !(tenancy->srq && i == 0))
-				move_arming(engine, sv_container_of(placement, struct sv_cq, placement));
+				move_arming(engine,
+					    sv_container_of(placement, struct sv_cq, placement));
 		} else if (i < queues && placement->shard != &engine->shard) {
 			tie(engine, sv_engine_of(placement->shard));
 		}

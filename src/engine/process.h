@@ -34,6 +34,7 @@ struct sv_process {
 	struct sv_engine *engines[SV_MAX_ENGINES]; /* The first answers the command line. */
 	_Atomic unsigned int thread_count;
 	uint32_t qps_created;
+	uint64_t pinned_bytes; /* What a NIC would count against RLIMIT_MEMLOCK. */
 
 	struct sv_ring_budget ring_budget;
 	struct sv_faults faults;
@@ -45,13 +46,15 @@ struct sv_process {
 	int (*attach_client)(struct sv_engine *engine);
 	/* Answers the question in a file from the command line. */
 	void (*serve_request)(struct sv_process *process, int file);
+	/* Whether `softverbs test` has this call fail. NULL unless it asks about calls. */
+	bool (*fails_call)(struct sv_device *device, const char *name);
 	/* Sees each packet before it is delivered, with SV_HOOK_PACKETS. May be NULL. */
 	void (*watch_arrival)(struct sv_shard *shard, const struct sv_incoming *incoming);
 };
 
 /* Declares `item` for each engine whose bit is in `set`. */
-#define sv_for_each_engine_in(item, process, set)                                    \
-	for (uint64_t item##_rest = (set); item##_rest; item##_rest &= item##_rest - 1) \
+#define sv_for_each_engine_in(item, process, set)                                               \
+	for (uint64_t item##_rest = (set); item##_rest; item##_rest &= item##_rest - 1)         \
 		for (struct sv_engine *item = (process)->engines[__builtin_ctzll(item##_rest)]; \
 		     item; item = NULL)
 #define sv_for_each_engine(item, process) \

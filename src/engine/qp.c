@@ -35,7 +35,8 @@ static bool find_number(const struct sv_shard *shard, struct sv_table *table, ui
 	for (uint32_t tries = table->count < leased / 4 * 3 ? leased : 0; tries; tries--) {
 		*last = (*last + 1) % leased;
 
-		uint32_t candidate = (uint32_t)shard->leases[*last / SV_SLOT_SIZE] << SV_SLOT_SHIFT |
+		uint32_t candidate = (uint32_t)shard->leases[*last / SV_SLOT_SIZE]
+					     << SV_SLOT_SHIFT |
 				     *last % SV_SLOT_SIZE;
 
 		if (sv_table_insert(table, candidate, object)) {
@@ -81,16 +82,16 @@ static void disconnect(struct sv_qp *qp)
 	qp->window = NULL;
 }
 
-static void abandon(struct sv_engine *engine, struct sv_qp *qp)
+static void abandon(struct sv_engine *engine, struct sv_qp *qp, bool is_reset)
 {
-	sv_qp_abandon(qp);
+	sv_qp_abandon(qp, is_reset);
 	sv_engine_send_acks(engine, false);
 	disconnect(qp);
 }
 
 void sv_engine_remove_qp(struct sv_engine *engine, struct sv_qp *qp)
 {
-	abandon(engine, qp);
+	abandon(engine, qp, false);
 	sv_tap_forget_qp(qp);
 	if (!qp->inherited)
 		sv_table_remove(&engine->shard.qps, qp->number);
@@ -130,7 +131,7 @@ bool sv_engine_modify_qp(struct sv_engine *engine, struct sv_qp *qp, const struc
 			mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : qp->attr.dest_qp_num, reason))
 		return false;
 	if (state == IBV_QPS_RESET)
-		abandon(engine, qp);
+		abandon(engine, qp, true);
 	sv_qp_store_attributes(qp, attr, mask);
 	sv_qp_enter(qp, state);
 	/* Connect now rather than on the data path. If the peer is not there yet, a send tries

@@ -1,5 +1,6 @@
 #include "engine/receive.h"
 
+#include "config/leniency.h"
 #include "engine/network.h"
 #include "engine/shared_qp.h"
 #include "engine/tapping.h"
@@ -86,7 +87,8 @@ static bool pace(struct sv_inbox *inbox, const struct sv_demand *demand)
 {
 	/* A writer that streams is waiting for this room. */
 	sv_ring_publish_position(&inbox->reader);
-	if (!demand || sv_cq_count(demand->cq) < demand->wanted || demand->cq->placement.shard->armed_cqs)
+	if (!demand || !sv_is_lenient(&demand->cq->device->config, SV_LENIENCY_PACED_POLLS) ||
+	    sv_cq_count(demand->cq) < demand->wanted || demand->cq->placement.shard->armed_cqs)
 		return false;
 	sv_cq_set_pace(demand->cq, SV_PACE_GAP_DUE);
 	return true;
@@ -244,20 +246,21 @@ SV_NOINLINE void sv_engine_settle(struct sv_engine *engine)
 	}
 	engine->to_flush &= SV_FLUSH_TIES;
 	stamp_timers(engine);
-	sv_for_each_engine_in(tied, engine->process, engine->ties)
-		stamp_timers(tied);
+	sv_for_each_engine_in(tied, engine->process, engine->ties) stamp_timers(tied);
 }
 
 /* Returns the engines that have something to receive afterwards. */
 static uint64_t run_sibling(struct sv_engine *engine)
 {
-	if (sv_unlikely(engine->has_new_sibling) && atomic_exchange(&engine->has_new_sibling, false))
+	if (sv_unlikely(engine->has_new_sibling) &&
+	    atomic_exchange(&engine->has_new_sibling, false))
 		sv_shm_accept(&engine->shm);
 	sv_engine_receive_rings(engine);
 	sv_engine_resume(engine);
 	sv_engine_flush(engine);
 
-	uint64_t due = engine->siblings_due | (sv_shm_any_input(&engine->shm, false) ? engine->bit : 0);
+	uint64_t due =
+		engine->siblings_due | (sv_shm_any_input(&engine->shm, false) ? engine->bit : 0);
 
 	engine->siblings_due = 0;
 	return due;
@@ -268,7 +271,8 @@ void sv_engine_run_siblings(struct sv_process *process, uint64_t due, bool all_l
 	for (int round = 0; due && round < SIBLING_ROUNDS; round++) {
 		uint64_t later = 0;
 
-		sv_for_each_engine_in(engine, process, due) {
+		sv_for_each_engine_in(engine, process, due)
+		{
 			if (all_locked) {
 				later |= run_sibling(engine);
 			} else if (sv_engine_enter(engine)) {
@@ -280,7 +284,8 @@ void sv_engine_run_siblings(struct sv_process *process, uint64_t due, bool all_l
 		}
 		due = later;
 	}
-	sv_for_each_engine_in(engine, process, due) {
+	sv_for_each_engine_in(engine, process, due)
+	{
 		if (all_locked) {
 			sv_engine_wake(engine);
 		} else if (sv_engine_enter(engine)) {

@@ -19,9 +19,9 @@ struct sv_engine;
 
 /* Under the engine's lock. */
 struct sv_reply_wait {
-	bool due;	     /* A WRITE has left since the last one-sided message ended. */
-	uint16_t allowance;  /* How many more waits, before the habit must be learned again. */
-	uint8_t misses;	     /* In a row. */
+	bool due;	    /* A WRITE has left since the last one-sided message ended. */
+	uint16_t allowance; /* How many more waits, before the habit must be learned again. */
+	uint8_t misses;	    /* In a row. */
 	struct sv_backoff backoff;
 };
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "engine/injection.h"
+#include "explain/journal.h"
 
 static struct sv_engine *engine_of(struct sv_tap *tap)
 {
@@ -44,13 +45,17 @@ static void update_hooks(struct sv_process *process, struct sv_device *device)
 	bool traces = sv_log_wants(&device->log, SV_LOG_TRACE);
 	unsigned int hooks = 0;
 
-	if (device->config.pcap[0] || device->config.check || sv_faults_touch_packets(faults) ||
+	if (device->config.pcap[0] || sv_faults_touch_packets(faults) ||
 	    sv_faults_have(faults, SV_FAULT_PORT_DOWN) ||
 	    sv_faults_have(faults, SV_FAULT_DEVICE_FATAL))
 		hooks |= SV_HOOK_PACKETS;
-	if (traces || device->config.check || faults->kinds >> SV_FAULT_CALL)
+	if (traces || faults->kinds >> SV_FAULT_CALL)
 		hooks |= SV_HOOK_CALLS;
 	if (sv_faults_have(faults, SV_FAULT_CALL) || sv_faults_have(faults, SV_FAULT_DEVICE_FATAL))
+		hooks |= SV_HOOK_FAILURES;
+	if (device->config.check || device->config.quirks)
+		hooks |= SV_HOOK_OBSERVER | SV_HOOK_PACKETS | SV_HOOK_CALLS;
+	if (sv_journal_wants_calls(&device->log))
 		hooks |= SV_HOOK_FAILURES;
 	if (hooks)
 		sv_process_use_one_lock(process);
@@ -60,7 +65,8 @@ static void update_hooks(struct sv_process *process, struct sv_device *device)
 			sv_cq_follow_hooks(cq);
 }
 
-bool sv_tapping_add_faults(struct sv_process *process, const char *text, struct sv_rule_error *error)
+bool sv_tapping_add_faults(struct sv_process *process, const char *text,
+			   struct sv_rule_error *error)
 {
 	struct sv_faults *faults = &process->faults;
 	unsigned int first = faults->count;
@@ -68,8 +74,7 @@ bool sv_tapping_add_faults(struct sv_process *process, const char *text, struct 
 
 	if (!sv_faults_add(faults, text, sv_now(), error))
 		return false;
-	sv_for_each_engine(engine, process)
-		has_qps |= engine->shard.qps.count;
+	sv_for_each_engine(engine, process) has_qps |= engine->shard.qps.count;
 	for (unsigned int i = first; i < faults->count; i++)
 		faults->list[i].late = has_qps;
 	for (unsigned int i = 0; i < process->device_count; i++)
@@ -147,9 +152,8 @@ SV_COLD bool sv_tapping_receive(struct sv_engine *engine, const struct sv_incomi
 					       ? sv_shm_find_inbox(&engine->shm, incoming->slot)
 					       : NULL;
 
-	if (sv_packet_operation(&incoming->packet) == SV_OPERATION_CONTROL)
-		return true;
-	if (!sv_tap_receive(&engine->tap, incoming, inbox ? inbox->capture : 0))
+	if (sv_packet_operation(&incoming->packet) != SV_OPERATION_CONTROL &&
+	    !sv_tap_receive(&engine->tap, incoming, inbox ? inbox->capture : 0))
 		return false;
 	if (engine->process->watch_arrival)
 		engine->process->watch_arrival(&engine->shard, incoming);

@@ -13,7 +13,8 @@ void sv_tapping_start(struct sv_process *process);
 void sv_tapping_add_sender(struct sv_engine *engine, uint16_t slot);
 
 /* Adds all the rules in `text`, or none. */
-bool sv_tapping_add_faults(struct sv_process *process, const char *text, struct sv_rule_error *error);
+bool sv_tapping_add_faults(struct sv_process *process, const char *text,
+			   struct sv_rule_error *error);
 
 /* These two stand in for the path and precede delivery, while SV_HOOK_PACKETS is set. */
 enum sv_send_result sv_tapping_send(struct sv_path *path, const struct sv_outgoing *outgoing);

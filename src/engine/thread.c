@@ -177,9 +177,8 @@ static bool choose_to_watch_network(struct sv_engine *engine, const struct sv_lo
 
 static bool has_armed_cqs(const struct sv_engine *engine)
 {
-	sv_for_each_engine_in(other, engine->process, engine->ties | engine->bit)
-		if (other->shard.armed_cqs)
-			return true;
+	sv_for_each_engine_in(other, engine->process,
+			      engine->ties | engine->bit) if (other->shard.armed_cqs) return true;
 	return false;
 }
 
@@ -187,7 +186,8 @@ static bool has_armed_cqs(const struct sv_engine *engine)
 static bool recheck_rings(struct sv_engine *engine, struct sv_nap nap)
 {
 	if (nap.rings == SV_RINGS_RESTART)
-		return sv_shm_any_input(&engine->shm, true) || (sv_engine_left(engine) & SV_LEFT_READY);
+		return sv_shm_any_input(&engine->shm, true) ||
+		       (sv_engine_left(engine) & SV_LEFT_READY);
 	if (nap.rings == SV_RINGS_LEAVE || !sv_engine_receive_rings(engine))
 		return false;
 	return sv_shm_any_input(&engine->shm, false) && polls(engine) == engine->thread.polls_seen;
@@ -225,7 +225,8 @@ static bool skip_tick(struct sv_engine *engine, uint64_t *wake_at)
 	struct sv_thread *thread = &engine->thread;
 	uint64_t next = sv_now() + SV_TICK;
 
-	if (!*wake_at || polls(engine) == thread->polls_seen || !sv_lock_is_held(sv_engine_guard(engine)) ||
+	if (!*wake_at || polls(engine) == thread->polls_seen ||
+	    !sv_lock_is_held(sv_engine_guard(engine)) ||
 	    !atomic_compare_exchange_strong(&thread->wake_at, wake_at, next) ||
 	    thread->due_at < next)
 		return false;
@@ -249,7 +250,9 @@ static bool wait_for_events(struct sv_engine *engine, bool sleeps)
 	struct pollfd sources[SOURCE_COUNT] = {
 		[KICK] = { thread->kick_fd, POLLIN, 0 },
 		[WATCHES] = { engine->watcher.fd, POLLIN, 0 },
-		[NETWORK] = { thread->watches_network && engine->network ? sv_network_fd(engine) : -1, POLLIN, 0 },
+		[NETWORK] = { thread->watches_network && engine->network ? sv_network_fd(engine)
+									 : -1,
+			      POLLIN, 0 },
 	};
 	uint64_t wake_at = sleeps ? thread->wake_at : 0;
 	uint64_t count;

@@ -38,7 +38,8 @@ struct sv_nap {
 	/* After setting that, what it does about packets that are in the rings. */
 	enum {
 		SV_RINGS_LEAVE,	  /* A poll or the next tick will take them. */
-		SV_RINGS_RECEIVE, /* It takes a batch, and goes on if there are more and no polls. */
+		SV_RINGS_RECEIVE, /* It takes a batch, and goes on if there are more and no polls.
+				   */
 		SV_RINGS_RESTART, /* It looks again instead of sleeping. */
 	} rings;
 	bool ticking; /* It looks again within a tick, without being woken. */

@@ -22,7 +22,7 @@ enum sv_log_level {
 struct sv_log {
 	enum sv_log_level level;
 	const char *file;	    /* NULL or empty for stderr. */
-	int kept_file; /* From sv_log_keep_file(), or 0. */
+	int kept_file;		    /* From sv_log_keep_file(), or 0. */
 	struct sv_journal *journal; /* NULL but under `softverbs test`. */
 	const char *verb;	    /* The call in progress: the subject of its refusals. */
 	struct sv_log_ration {

@@ -21,8 +21,8 @@ void sv_registry_init(struct sv_registry *registry, const struct sv_config *conf
 
 	for (size_t i = 0; config->has_addr && i < sizeof(config->addr.raw); i++)
 		(void)snprintf(host + 2 * i, 3, "%02x", config->addr.raw[i]);
-	(void)snprintf(registry->prefix, sizeof(registry->prefix), "softverbs/%u/%s/", sv_users_namespace(&config->users),
-		       host);
+	(void)snprintf(registry->prefix, sizeof(registry->prefix), "softverbs/%u/%s/",
+		       sv_users_namespace(&config->users), host);
 	registry->users = config->users;
 }
 
@@ -130,7 +130,8 @@ int sv_registry_scan(const struct sv_registry *registry, const char *family, boo
 	if (fd < 0)
 		return -1;
 	for (unsigned int slot = 0; slot < SV_SLOT_LIMIT; slot++) {
-		found->has[slot] = sv_slot_is_valid(slot) && reach_member(fd, registry, family, slot);
+		found->has[slot] =
+			sv_slot_is_valid(slot) && reach_member(fd, registry, family, slot);
 		count += found->has[slot];
 		/* A full queue already holds a poke. */
 		if (found->has[slot] && poke)
@@ -222,8 +223,9 @@ int sv_registry_connect(const struct sv_registry *registry, const char *format, 
 
 int sv_registry_accept(const struct sv_registry *registry, int listener)
 {
-	return refuse_other_users(registry, sv_fd_own(
-		(int)syscall(SYS_accept4, listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)));
+	return refuse_other_users(registry,
+				  sv_fd_own((int)syscall(SYS_accept4, listener, NULL, NULL,
+							 SOCK_NONBLOCK | SOCK_CLOEXEC)));
 }
 
 /* Tries the slots at `count` indices from `first`, in a circle that starts anywhere. */
@@ -241,7 +243,8 @@ static int take_slot_among(const struct sv_registry *registry, unsigned int firs
 	return -1;
 }
 
-/* The first slot of each row is for a shard that speaks UDP, so that no two of those share a row. */
+/* The first slot of each row is for a shard that speaks UDP, so that no two of those share a row.
+ */
 int sv_registry_take_slot(const struct sv_registry *registry, bool speaks_udp, uint32_t random,
 			  uint16_t *slot)
 {
@@ -312,8 +315,8 @@ int sv_registry_read_greeting(int connection, struct sv_greeting *greeting, int 
 {
 	*greeting = (struct sv_greeting){ 0 };
 
-	ssize_t size =
-		sv_take_descriptors(connection, (struct iovec){ greeting, sizeof(*greeting) }, fd, 1);
+	ssize_t size = sv_take_descriptors(connection,
+					   (struct iovec){ greeting, sizeof(*greeting) }, fd, 1);
 
 	if (size <= 0)
 		return size < 0 && (errno == EAGAIN || errno == EMFILE) ? errno : ECONNRESET;

@@ -41,9 +41,9 @@ struct sv_greeting {
 	uint32_t magic;
 	uint32_t version;
 	uint32_t purpose;
-	uint16_t slot;	     /* The caller's, or 0. */
-	uint16_t target; /* The slot that was called. */
-	uint64_t capture;    /* Identifies the file that the caller captures to, or 0. */
+	uint16_t slot;	  /* The caller's, or 0. */
+	uint16_t target;  /* The slot that was called. */
+	uint64_t capture; /* Identifies the file that the caller captures to, or 0. */
 };
 
 void sv_registry_init(struct sv_registry *registry, const struct sv_config *config);

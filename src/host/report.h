@@ -35,7 +35,7 @@ enum sv_record_type {
 	SV_RECORD_CONNECTION,
 	SV_RECORD_FAULT,
 	SV_RECORD_DEVICE, /* Precedes the device's QPs, CQs, SRQs and regions. */
-	SV_RECORD_END, /* The last of every answer. */
+	SV_RECORD_END,	  /* The last of every answer. */
 };
 
 /* Precedes each record. */

@@ -85,10 +85,9 @@ void sv_ring_unmap(struct sv_ring *ring)
 void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring,
 			   struct sv_ring_budget *budget)
 {
-	*writer = (struct sv_ring_writer){ .ring = ring,
-					   .limit = SV_RING_SMALL,
-					   .backed = SV_RING_LARGE,
-					   .budget = budget };
+	*writer = (struct sv_ring_writer){
+		.ring = ring, .limit = SV_RING_SMALL, .backed = SV_RING_LARGE, .budget = budget
+	};
 }
 
 void sv_ring_stop_writing(struct sv_ring_writer *writer)
@@ -144,7 +143,8 @@ bool sv_ring_sweep(struct sv_ring_writer *writer)
 	writer->swept_at = writer->position;
 	/* Acquire: the reader has finished with all the records. Zeroes are no stamp to it. */
 	if (idle && writer->has_pages &&
-	    atomic_load_explicit(&writer->ring->consumed, memory_order_acquire) == writer->position) {
+	    atomic_load_explicit(&writer->ring->consumed, memory_order_acquire) ==
+		    writer->position) {
 		syscall(SYS_madvise, (uint8_t *)writer->ring + page,
 			(sizeof(*writer->ring) - page) & -page, MADV_REMOVE);
 		sv_ring_stop_writing(writer);
@@ -304,7 +304,8 @@ static SV_NOINLINE void back_more(struct sv_ring_writer *writer)
 static SV_INLINE void follow_long_record(struct sv_ring_writer *writer)
 {
 	writer->clean_from = writer->position + SV_RING_LARGE;
-	if (sv_unlikely((writer->position & SV_RING_MASK) + BACKING_STEP / 4 > writer->backed) && writer->backed < SV_RING_LARGE)
+	if (sv_unlikely((writer->position & SV_RING_MASK) + BACKING_STEP / 4 > writer->backed) &&
+	    writer->backed < SV_RING_LARGE)
 		back_more(writer);
 }
 
@@ -381,7 +382,8 @@ static SV_INLINE void take_ack(struct sv_ring_reader *reader, uint64_t ack,
 	packet->mtu_shift = 0;
 	packet->syndrome = SV_SYNDROME_ACK;
 	packet->pkey = SV_DEFAULT_PKEY;
-	packet->dest_qp = (uint32_t)reader->slot << SV_SLOT_SHIFT | (uint32_t)(ack >> ACK_QP_SHIFT) % SV_SLOT_SIZE;
+	packet->dest_qp = (uint32_t)reader->slot << SV_SLOT_SHIFT |
+			  (uint32_t)(ack >> ACK_QP_SHIFT) % SV_SLOT_SIZE;
 	packet->psn = ack & SV_PSN_MASK;
 	packet->length = 0;
 	packet->msn = (uint16_t)(ack >> ACK_MSN_SHIFT);
@@ -448,8 +450,7 @@ enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incomi
 	if (mtu_shift < END_OF_LAP)
 		return take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
 									: SV_RING_GARBAGE;
-	reader->record_size = mtu_shift == ACK_ONLY
-				      ? SV_CACHE_LINE
-				      : rest_of_lap(sv_ring_position(reader));
+	reader->record_size =
+		mtu_shift == ACK_ONLY ? SV_CACHE_LINE : rest_of_lap(sv_ring_position(reader));
 	return SV_RING_NO_PACKET;
 }

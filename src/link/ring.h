@@ -77,7 +77,7 @@ struct sv_ring_budget {
 
 struct sv_ring_writer {
 	struct sv_ring *ring;
-	uint32_t limit; /* A record that would end past this offset begins a new lap. */
+	uint32_t limit;	 /* A record that would end past this offset begins a new lap. */
 	uint32_t backed; /* So many bytes of the mapping have been given their pages. */
 	uint64_t position;
 	uint64_t consumed;    /* As last seen. */
@@ -87,7 +87,7 @@ struct sv_ring_writer {
 	uint64_t held_ack; /* Not yet in a record, or 0. */
 	uint8_t ack_serial;
 	uint32_t full_laps; /* That ended at the limit, since that last changed. */
-	uint64_t swept_at; /* The position at the last sweep. */
+	uint64_t swept_at;  /* The position at the last sweep. */
 	bool has_pages;
 	struct sv_ring_budget *budget;
 	struct sv_bulk_writer bulk;

@@ -284,7 +284,8 @@ static void on_listener(struct sv_watch *watch)
 		} else if (errno == EACCES) {
 			sv_count(shm->shard, SV_COUNTER_REFUSED_PEERS);
 			sv_explain(&shm->device->log, SV_LOG_WARN, SV_CAUSE_PEER_REFUSED,
-				   "refused a process of another user; to let it in, run both with --share-with");
+				   "refused a process of another user; to let it in, run both with "
+				   "--share-with");
 		} else {
 			if (errno != EAGAIN && errno != ECONNABORTED)
 				pause_accepting(shm, watch, errno);
@@ -502,7 +503,8 @@ static int connect_outbox(struct sv_outbox *outbox)
 	if (!outbox->is_loop) {
 		outbox->watch.fd = sv_registry_connect(shm->registry, SV_SLOT_NAME, outbox->slot);
 
-		int error = outbox->watch.fd < 0 ? errno : sv_watcher_add(shm->watcher, &outbox->watch);
+		int error =
+			outbox->watch.fd < 0 ? errno : sv_watcher_add(shm->watcher, &outbox->watch);
 
 		if (error)
 			return error;

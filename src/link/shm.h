@@ -33,7 +33,7 @@ struct sv_inbox {
 struct sv_outbox {
 	struct sv_ring_writer writer;
 	uint16_t slot;
-	uint8_t device;  /* The index of the slot's device; 0 if it has the network on. */
+	uint8_t device;	 /* The index of the slot's device; 0 if it has the network on. */
 	bool is_loop;	 /* To this shard itself: there is no connection. */
 	bool is_at_home; /* To a shard of this process, which the sender runs and need not wake. */
 	int ring_fd;	 /* Until the greeting has left with it; then -1. */
@@ -69,10 +69,10 @@ struct sv_shm {
 	uint32_t loop_count;
 	struct sv_inbox *loops[SV_MAX_LEASES];
 	struct sv_listener listeners[SV_MAX_LEASES + 1]; /* For each lease, and for requests. */
-	struct sv_list callers;			     /* Connections that have not greeted yet. */
-	struct sv_list requests;		     /* Those that wait for an answer. */
-	struct sv_list ungreeted;		     /* struct sv_outbox */
-	struct sv_timer pause;			     /* While there is no descriptor to accept with. */
+	struct sv_list callers;	  /* Connections that have not greeted yet. */
+	struct sv_list requests;  /* Those that wait for an answer. */
+	struct sv_list ungreeted; /* struct sv_outbox */
+	struct sv_timer pause;	  /* While there is no descriptor to accept with. */
 	struct sv_timer greeting_pause;
 	struct sv_device *device;
 	struct sv_shard *shard;

@@ -55,10 +55,9 @@ static int open_for_interface(const struct sv_port *port)
 	if (fd < 0)
 		return -1;
 
-	bool limited =
-		port->ifindex == SV_LOOPBACK_IFINDEX
-			? sv_udp_take_only_loopback(fd)
-			: sv_udp_bind_to_interface(fd, port->ifindex, port->netdev);
+	bool limited = port->ifindex == SV_LOOPBACK_IFINDEX
+			       ? sv_udp_take_only_loopback(fd)
+			       : sv_udp_bind_to_interface(fd, port->ifindex, port->netdev);
 
 	if (!limited || bind(fd, &address.any, sv_udp_address_size(&address)))
 		sv_fd_close(&fd);
@@ -94,11 +93,12 @@ static int claim_port(int first_socket)
 	return taken ? EBUSY : 0;
 }
 
-static int make_sockets(struct sv_udp_pool *pool, const struct sv_config *config, const struct sv_port *port)
+static int make_sockets(struct sv_udp_pool *pool, const struct sv_config *config,
+			const struct sv_port *port)
 {
 	for (unsigned int i = 0; i < SV_UDP_POOL_SIZE; i++) {
 		int fd = config->has_addr ? open_for_address(config, port)
-						 : open_for_interface(port);
+					  : open_for_interface(port);
 		int error = fd < 0 ? errno : 0;
 
 		pool->sockets[i] = fd;
@@ -168,8 +168,9 @@ static int ask_members(struct sv_udp_pool *pool, int connection, uint64_t deadli
 	return ETIMEDOUT;
 }
 
-static int make_or_join(struct sv_udp_pool *pool, const struct sv_config *config, const struct sv_port *port,
-			const struct sv_registry *registry, uint64_t deadline)
+static int make_or_join(struct sv_udp_pool *pool, const struct sv_config *config,
+			const struct sv_port *port, const struct sv_registry *registry,
+			uint64_t deadline)
 {
 	uint32_t interface = config->has_addr ? 0 : port->ifindex;
 
@@ -218,8 +219,8 @@ int sv_udp_pool_refuse(struct sv_device *device, int error)
 	return error;
 }
 
-int sv_udp_pool_open(struct sv_udp_pool *pool, const struct sv_config *config, const struct sv_port *port,
-		     const struct sv_registry *registry)
+int sv_udp_pool_open(struct sv_udp_pool *pool, const struct sv_config *config,
+		     const struct sv_port *port, const struct sv_registry *registry)
 {
 	uint64_t deadline = sv_now() + PATIENCE;
 

@@ -1,9 +1,10 @@
 /*
  * The sockets by which the processes of one address share UDP port 4791.
  *
- * The kernel steers each packet to the socket of its destination QP's row (packet/slot.h), and QP 1's
- * to socket 0. It renumbers the sockets of a port when one is closed, so every member holds them all
- * and reads only its own and socket 0. The first member makes them; any member hands them on.
+ * The kernel steers each packet to the socket of its destination QP's row (packet/slot.h), and QP
+ * 1's to socket 0. It renumbers the sockets of a port when one is closed, so every member holds
+ * them all and reads only its own and socket 0. The first member makes them; any member hands them
+ * on.
  */
 #ifndef SV_LINK_UDP_POOL_H
 #define SV_LINK_UDP_POOL_H

@@ -56,7 +56,7 @@ static int first_protected(unsigned int first, unsigned int last)
 
 /* Older releases of glibc lack both. */
 int close_range(unsigned int first, unsigned int last, int flags); /* NOLINT */
-void closefrom(int first); /* NOLINT */
+void closefrom(int first);					   /* NOLINT */
 
 SV_EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 {

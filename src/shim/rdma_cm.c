@@ -56,7 +56,8 @@ static bool expects_reader(struct sv_ucma_key key)
 	struct sv_engine *engine = sv_instance();
 	int saved = errno;
 
-	if (!sv_is_lenient(&engine->device->config, SV_LENIENCY_CLOSING_GRACE) || !sv_engine_enter(engine))
+	if (!sv_is_lenient(&engine->device->config, SV_LENIENCY_CLOSING_GRACE) ||
+	    !sv_engine_enter(engine))
 		return false;
 
 	const struct sv_ucma_channel *channel = sv_ucma_channel_find(engine, key);
@@ -85,7 +86,8 @@ static void after_close(struct sv_ucma_key key)
 	/* A failed device must still let go. */
 	(void)sv_call_begin(&call, sv_instance(), "rdma_destroy_event_channel");
 
-	struct sv_ucma_channel *channel = call.is_reentry ? NULL : sv_ucma_channel_find(call.engine, key);
+	struct sv_ucma_channel *channel =
+		call.is_reentry ? NULL : sv_ucma_channel_find(call.engine, key);
 
 	if (channel)
 		sv_ucma_channel_check(channel);

@@ -7,6 +7,7 @@
 /* clang-format off */
 #define CALL(call) { .name = #call }
 #define TWIN(call, of) { .name = #call, .base = #of }
+#define DATA(call) { .name = #call, .moves_data = true }
 #define CLEAN_UP(call) { .name = #call, .cleans_up = true }
 
 const struct sv_failable sv_failables[] = {
@@ -14,7 +15,7 @@ const struct sv_failable sv_failables[] = {
 	CLEAN_UP(ibv_close_device), CALL(ibv_query_device),
 	TWIN(ibv_query_device_ex, ibv_query_device), CALL(ibv_query_port), CALL(ibv_query_gid),
 	TWIN(ibv_query_gid_ex, ibv_query_gid), CALL(ibv_query_gid_table), CALL(ibv_query_pkey),
-	CALL(ibv_query_port_speed), CALL(ibv_query_rt_values_ex), CLEAN_UP(ibv_get_async_event),
+	CALL(ibv_query_port_speed), DATA(ibv_query_rt_values_ex), CLEAN_UP(ibv_get_async_event),
 
 	CALL(ibv_alloc_pd), CLEAN_UP(ibv_dealloc_pd), CALL(ibv_import_pd),
 	CALL(ibv_alloc_parent_domain), CALL(ibv_alloc_td), CLEAN_UP(ibv_dealloc_td),
@@ -22,24 +23,24 @@ const struct sv_failable sv_failables[] = {
 
 	CALL(ibv_reg_mr), TWIN(ibv_reg_mr_ex, ibv_reg_mr), TWIN(ibv_reg_buf_mr, ibv_reg_mr),
 	CALL(ibv_rereg_mr), CLEAN_UP(ibv_dereg_mr), CALL(ibv_import_mr), CALL(ibv_alloc_null_mr),
-	CALL(ibv_advise_mr), CALL(ibv_alloc_mw), CLEAN_UP(ibv_dealloc_mw), CALL(ibv_bind_mw),
+	CALL(ibv_advise_mr), CALL(ibv_alloc_mw), CLEAN_UP(ibv_dealloc_mw), DATA(ibv_bind_mw),
 	CALL(ibv_alloc_buf), CALL(ibv_alloc_dm), CLEAN_UP(ibv_free_dm), CALL(ibv_import_dm),
-	CALL(ibv_reg_dm_mr), CALL(ibv_memcpy_to_dm), CALL(ibv_memcpy_from_dm),
+	CALL(ibv_reg_dm_mr), DATA(ibv_memcpy_to_dm), DATA(ibv_memcpy_from_dm),
 
 	CALL(ibv_create_comp_channel), CLEAN_UP(ibv_destroy_comp_channel), CALL(ibv_create_cq),
 	TWIN(ibv_create_cq_ex, ibv_create_cq), CALL(ibv_resize_cq), CLEAN_UP(ibv_destroy_cq),
 	CLEAN_UP(ibv_req_notify_cq), CLEAN_UP(ibv_get_cq_event), CLEAN_UP(ibv_poll_cq),
-	{ "ibv_start_poll", "ibv_poll_cq", true }, CALL(ibv_modify_cq),
+	{ "ibv_start_poll", "ibv_poll_cq", true, true }, CALL(ibv_modify_cq),
 
 	CALL(ibv_create_srq), TWIN(ibv_create_srq_ex, ibv_create_srq), CALL(ibv_modify_srq),
 	CALL(ibv_query_srq), CALL(ibv_get_srq_num), CLEAN_UP(ibv_destroy_srq),
-	CALL(ibv_post_srq_recv), CALL(ibv_post_srq_ops),
+	DATA(ibv_post_srq_recv), DATA(ibv_post_srq_ops),
 
 	CALL(ibv_create_qp), TWIN(ibv_create_qp_ex, ibv_create_qp), CALL(ibv_open_qp),
-	CALL(ibv_modify_qp), CALL(ibv_query_qp), CLEAN_UP(ibv_destroy_qp), CALL(ibv_post_send),
-	TWIN(ibv_wr_complete, ibv_post_send), CALL(ibv_post_recv),
+	CALL(ibv_modify_qp), CALL(ibv_query_qp), CLEAN_UP(ibv_destroy_qp), DATA(ibv_post_send),
+	{ "ibv_wr_complete", "ibv_post_send", false, true }, DATA(ibv_post_recv),
 
-	CALL(ibv_create_ah), CALL(ibv_init_ah_from_wc), CLEAN_UP(ibv_destroy_ah),
+	CALL(ibv_create_ah), DATA(ibv_init_ah_from_wc), CLEAN_UP(ibv_destroy_ah),
 	CALL(ibv_attach_mcast), CLEAN_UP(ibv_detach_mcast),
 
 	CALL(rdma_create_event_channel), CALL(rdma_create_id), CLEAN_UP(rdma_destroy_id),

@@ -10,6 +10,7 @@ struct sv_failable {
 	/* The call that it extends, or NULL. The headers choose between such twins unseen. */
 	const char *base;
 	bool cleans_up; /* It still works on a device that has failed. */
+	bool moves_data;
 };
 
 extern const struct sv_failable sv_failables[];

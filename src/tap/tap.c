@@ -296,7 +296,8 @@ static bool sender_has_captured(struct sv_tap *tap, const struct sv_incoming *in
 		return false;
 
 	const union ibv_gid *gid = &incoming->route->sgid;
-	uint16_t slot = sv_slot_of(is_cm ? sv_get32(incoming->payload + CM_SENDER_OFFSET) >> 8 : sender);
+	uint16_t slot =
+		sv_slot_of(is_cm ? sv_get32(incoming->payload + CM_SENDER_OFFSET) >> 8 : sender);
 
 	return sv_capture_has_sender(tap->capture, gid, slot);
 }

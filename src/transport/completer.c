@@ -1,5 +1,6 @@
 #include "transport/completer.h"
 
+#include "device/observer.h"
 #include "explain/names.h"
 #include "transport/completion.h"
 #include "transport/requester.h"
@@ -123,7 +124,8 @@ static bool place(struct sv_qp *qp, const struct sv_send_wqe *wqe, uint32_t offs
 	struct sv_reason reason;
 	int count = sv_key_map(&who, wqe->sge, offset, length, iov, &reason);
 
-	if (count >= 0 && sv_guard_scatter(iov, (unsigned int)count, data))
+	if (count >= 0 && sv_land((struct sv_landing){ qp->device, qp, SV_LANDS_RESPONSE, iov,
+						       (unsigned int)count, .data = data }))
 		return true;
 	if (count >= 0)
 		sv_reason_set(&reason, SV_CAUSE_UNMAPPED,

@@ -32,6 +32,28 @@ static void describe(const struct sv_qp *qp, const struct sv_incoming *incoming,
 	}
 }
 
+/* False if the bytes before the payload stay as they are. */
+static bool make_grh(const struct sv_device *device, const struct sv_incoming *incoming,
+		     uint8_t grh[SV_GRH_SIZE])
+{
+	const struct sv_route *route = incoming->route;
+	uint32_t size = sv_packet_wire_size(&incoming->packet);
+	size_t undefined = 0;
+
+	if (route->flags & SV_ROUTE_NO_GRH) {
+		undefined = SV_GRH_SIZE;
+	} else if (sv_device_is_roce(device)) {
+		sv_route_to_grh(route, size, grh);
+		undefined = sv_route_is_ipv4(route) ? SV_GRH_SIZE / 2 : 0;
+	} else {
+		sv_route_to_infiniband_grh(route, size, grh);
+	}
+	if (!sv_has_quirk(&device->config, SV_QUIRK_GRH_GARBAGE))
+		return undefined < SV_GRH_SIZE;
+	memset(grh, SV_GARBAGE, undefined);
+	return true;
+}
+
 static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
 		    const struct sv_incoming *incoming, struct sv_verdict *verdict)
 {
@@ -42,15 +64,9 @@ static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
 	if (!sv_executor_place(executor, wqe, SV_GRH_SIZE, incoming->payload, packet->length,
 			       verdict))
 		return false;
-	if (!(incoming->route->flags & SV_ROUTE_NO_GRH)) {
-		if (sv_device_is_roce(qp->device))
-			sv_route_to_grh(incoming->route, sv_packet_wire_size(packet), grh);
-		else
-			sv_route_to_infiniband_grh(incoming->route, sv_packet_wire_size(packet),
-						   grh);
-		if (!sv_executor_place(executor, wqe, 0, grh, sizeof(grh), verdict))
-			return false;
-	}
+	if (make_grh(qp->device, incoming, grh) &&
+	    !sv_executor_place(executor, wqe, 0, grh, sizeof(grh), verdict))
+		return false;
 
 	struct sv_cqe *cqe = sv_executor_finish(executor, wqe, verdict);
 

@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <inttypes.h>
 
+#include "device/observer.h"
 #include "transport/tag_match.h"
 
 enum {
@@ -143,7 +144,9 @@ bool sv_executor_place(struct sv_executor *executor, const struct sv_recv_wqe *w
 
 	int count = sv_key_map(&who, wqe->sge, offset, length, iov, &verdict->reason);
 
-	if (sv_likely(count >= 0 && sv_guard_scatter(iov, (unsigned int)count, data)))
+	if (sv_likely(count >= 0 && sv_land((struct sv_landing){
+					    executor->shard->device, executor->qp, SV_LANDS_RECEIVE,
+					    iov, (unsigned int)count, .data = data })))
 		return true;
 	if (count >= 0)
 		sv_reason_set(&verdict->reason, SV_CAUSE_UNMAPPED,
@@ -234,7 +237,7 @@ static SV_COLD bool reject_unmapped(const char *what, struct sv_verdict *verdict
 
 /* Checks all that is left of the WRITE, so nothing lands of one that is out of bounds. */
 static bool write_payload(const struct sv_executor *executor, const uint8_t *payload,
-			  uint32_t length, struct sv_verdict *verdict)
+			  uint32_t length, bool has_immediate, struct sv_verdict *verdict)
 {
 	const struct sv_accessor who = accessor(executor, IBV_ACCESS_REMOTE_WRITE, "WRITE");
 	uint32_t left = executor->length - executor->offset;
@@ -244,7 +247,10 @@ static bool write_payload(const struct sv_executor *executor, const uint8_t *pay
 	if (!translate(&who, executor->rkey, executor->va + executor->offset, left, &host, verdict))
 		return false;
 	return sv_unlikely(host == SV_IOV_VOID) ||
-	       sv_guard_write(host, payload, length, ORDERED_TAIL - SV_MIN(after, ORDERED_TAIL)) ||
+	       sv_land((struct sv_landing){
+		       executor->shard->device, executor->qp, SV_LANDS_WRITE,
+		       &(struct iovec){ host, length }, 1, payload, executor->rkey,
+		       ORDERED_TAIL - SV_MIN(after, ORDERED_TAIL), !after, has_immediate }) ||
 	       reject_unmapped(who.what, verdict);
 }
 
@@ -283,7 +289,8 @@ static void execute_write(struct sv_executor *executor, const struct sv_packet *
 		return;
 	}
 	/* An empty WRITE names no memory, so its key is not checked. */
-	if (left && !write_payload(executor, payload, packet->length, verdict)) {
+	if (left &&
+	    !write_payload(executor, payload, packet->length, flags & SV_HAS_IMM, verdict)) {
 		if (flags & SV_HAS_IMM)
 			fail_write_with_immediate(executor, verdict);
 		return;
@@ -346,6 +353,9 @@ static SV_NOINLINE bool execute_atomic(const struct sv_executor *executor,
 		return sv_reject(verdict, SV_INVALID_ACCESS, SV_CAUSE_MISALIGNED,
 				 "%s at address %#" PRIx64 " is not aligned to 8 bytes", who.what,
 				 packet->va);
+	if (executor->qp && sv_device_has_hook(who.device, SV_HOOK_OBSERVER) &&
+	    who.device->observer->apply_atomic(executor->qp, packet, word, &verdict->original))
+		return true;
 	return apply_atomic(packet, payload, word, &verdict->original) ||
 	       reject_unmapped(who.what, verdict);
 }

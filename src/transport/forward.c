@@ -50,7 +50,7 @@ static bool ask(struct sv_qp *qp, struct sv_remote_call *call, const uint8_t *pa
 
 	call->token = request.token;
 	call->open = shard->messenger->tell(shard, sv_slot_of(request.packet.srq_number),
-					      SV_OP_XRC_FORWARD, parts, 2);
+					    SV_OP_XRC_FORWARD, parts, 2);
 	return call->open;
 }
 

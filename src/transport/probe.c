@@ -41,12 +41,9 @@ void sv_probe_send(struct sv_qp *qp)
 		send_probe(qp, requester->probe);
 }
 
-uint32_t sv_probe_ask_settings(const struct sv_qp *qp)
+void sv_probe_ask_settings(const struct sv_qp *qp)
 {
-	uint32_t token = ++qp->shard->last_token;
-
-	send_probe(qp, token);
-	return token;
+	send_probe(qp, ++qp->shard->last_token);
 }
 
 static bool owes_something(const struct sv_qp *qp, const struct sv_probe *probe)
@@ -106,7 +103,8 @@ void sv_probe_answer(struct sv_shard *shard, const struct sv_incoming *incoming)
 			(struct sv_probe_settings){ qp->attr.path_mtu, qp->attr.max_dest_rd_atomic,
 						    qp->responder.expected };
 	/* In the ring that the QP's ACKs take, so that it overtakes none. */
-	sv_control_send(shard, sv_slot_of(probe.source), SV_OP_PROBE_ANSWER, &answer, sizeof(answer));
+	sv_control_send(shard, sv_slot_of(probe.source), SV_OP_PROBE_ANSWER, &answer,
+			sizeof(answer));
 }
 
 void sv_probe_explain(struct sv_qp *qp, const struct sv_reason *reason)

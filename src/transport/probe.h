@@ -6,8 +6,8 @@
 
 /* Asks the peer, behind the data, whether an acknowledgement is still to come. */
 void sv_probe_send(struct sv_qp *qp);
-/* Asks only for the sake of the answer's settings, and returns the token that it will bear. */
-uint32_t sv_probe_ask_settings(const struct sv_qp *qp);
+/* Has the peer send a struct sv_probe_answer, which the transport ignores. */
+void sv_probe_ask_settings(const struct sv_qp *qp);
 void sv_probe_answer(struct sv_shard *shard, const struct sv_incoming *incoming);
 
 /* Tells a peer on this host the reason for the NAK that is about to follow. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/leniency.h"
 #include "transport/forward.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
@@ -44,6 +45,9 @@ bool sv_reply_has_room(const struct sv_qp *qp)
 {
 	const struct sv_reply *oldest = &qp->replies[qp->responder.replies_made % SV_MAX_RD_ATOMIC];
 
+	if (!sv_is_lenient(&qp->device->config, SV_LENIENCY_SPARE_READS))
+		oldest = &qp->replies[(qp->responder.replies_made - qp->attr.max_dest_rd_atomic) %
+				      SV_MAX_RD_ATOMIC];
 	return qp->attr.max_dest_rd_atomic && (!oldest->pending || oldest->repeated);
 }
 

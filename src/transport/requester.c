@@ -1,5 +1,6 @@
 #include "transport/requester.h"
 
+#include "device/observer.h"
 #include "explain/names.h"
 #include "transport/completion.h"
 #include "transport/retry.h"
@@ -71,8 +72,13 @@ static SV_COLD void do_local(struct sv_qp *qp, const struct sv_send_wqe *wqe)
 {
 	struct sv_reason reason;
 
-	if (qp->sq.next != qp->sq.done)
+	if (qp->sq.next != qp->sq.done) {
+		/* The key goes now, and the request completes in its turn. */
+		if (wqe->opcode == IBV_WR_LOCAL_INV && !(wqe->flags & IBV_SEND_FENCE) &&
+		    sv_has_quirk(&qp->device->config, SV_QUIRK_INVALIDATE_PASSES))
+			run_local(qp, wqe, &reason);
 		return;
+	}
 	if (!run_local(qp, wqe, &reason)) {
 		sv_qp_fail_send(qp, IBV_WC_MW_BIND_ERR, &reason);
 		return;
@@ -93,6 +99,9 @@ static bool start(struct sv_qp *qp, struct sv_send_wqe *wqe)
 				 : qp->device->config.port.max_msg_sz;
 
 	if (qp->state != IBV_QPS_RTS || ((wqe->flags & IBV_SEND_FENCE) && requester->awaited))
+		return false;
+	if (sv_device_has_hook(qp->device, SV_HOOK_OBSERVER) &&
+	    !qp->device->observer->may_start(qp, wqe))
 		return false;
 	if (sv_unlikely(traits & SV_WR_IS_LOCAL)) {
 		do_local(qp, wqe);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "config/leniency.h"
 #include "explain/names.h"
 #include "transport/completion.h"
 #include "transport/execute.h"
@@ -63,7 +64,15 @@ static void enter_error(struct sv_qp *qp)
 		sv_qp_report(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-void sv_qp_abandon(struct sv_qp *qp)
+static void leave_cq(const struct sv_qp *qp, struct sv_cq *cq, bool is_reset)
+{
+	if (is_reset || sv_is_lenient(&qp->device->config, SV_LENIENCY_PURGED_COMPLETIONS))
+		sv_cq_purge_qp(cq, qp->number);
+	else
+		sv_cq_orphan_qp(cq, qp->number);
+}
+
+void sv_qp_abandon(struct sv_qp *qp, bool is_reset)
 {
 	stop_requester(qp);
 	stop_responder(qp);
@@ -71,9 +80,10 @@ void sv_qp_abandon(struct sv_qp *qp)
 	sv_list_remove(&qp->ready_node);
 	sv_executor_drop_held(&qp->executor);
 	if (qp->send_cq)
-		sv_cq_purge_qp(qp->send_cq, qp->number);
+		leave_cq(qp, qp->send_cq, is_reset);
 	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
-		sv_cq_purge_qp(qp->recv_cq, qp->number);
+		leave_cq(qp, qp->recv_cq, is_reset);
+	qp->receives_polled = qp->receives_completed;
 	free(qp->replies);
 	free(qp->error);
 	free(qp->peer_error);

@@ -11,7 +11,7 @@ void sv_qp_enter(struct sv_qp *qp, enum ibv_qp_state state);
  * Abandons all work without completions, ahead of RESET or destruction. The QP may still owe an
  * ACK, which the driver sends before it lets go of the QP's path.
  */
-void sv_qp_abandon(struct sv_qp *qp);
+void sv_qp_abandon(struct sv_qp *qp, bool is_reset);
 
 /* Completes what was posted in ERR or SQE. */
 void sv_qp_flush(struct sv_qp *qp);

@@ -1,6 +1,7 @@
 #include "transport/transport.h"
 
 #include "device/group.h"
+#include "device/observer.h"
 #include "explain/names.h"
 #include "transport/completer.h"
 #include "transport/datagram.h"
@@ -127,12 +128,18 @@ static void address(const struct sv_qp *qp, struct sv_outgoing *outgoing)
 	outgoing->packet.length = 0;
 }
 
+static bool may_answer(struct sv_qp *qp)
+{
+	return !sv_device_has_hook(qp->device, SV_HOOK_OBSERVER) ||
+	       qp->device->observer->may_answer(qp);
+}
+
 bool sv_transport_next(struct sv_qp *qp, struct sv_outgoing *outgoing)
 {
 	if (sv_unlikely(qp->doomed))
 		sv_qp_fail_now(qp);
 	address(qp, outgoing);
-	if (qp->responder.pending_replies && sv_reply_next(qp, outgoing))
+	if (qp->responder.pending_replies && may_answer(qp) && sv_reply_next(qp, outgoing))
 		return true;
 	return sv_requester_next(qp, outgoing);
 }
@@ -163,6 +170,9 @@ bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing)
 	struct sv_responder *responder = &qp->responder;
 
 	if (!responder->syndrome || responder->pending_replies)
+		return false;
+	if (sv_device_has_hook(qp->device, SV_HOOK_OBSERVER) &&
+	    !qp->device->observer->may_acknowledge(qp))
 		return false;
 	address(qp, outgoing);
 	outgoing->packet.opcode = qp->service | SV_OP_ACK;

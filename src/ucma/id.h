@@ -35,8 +35,8 @@ struct sv_ucma_id {
 	bool ack_timeout_set;
 	uint8_t ack_timeout;
 
-	struct sv_binding binding; /* A child has only the address. */
-	struct sv_ports *ports;	   /* Those that the binding is among. */
+	struct sv_binding binding;  /* A child has only the address. */
+	struct sv_ports *ports;	    /* Those that the binding is among. */
 	struct sv_binding *mirrors; /* A wildcard listener's, by QP 1; or NULL. */
 	struct sv_address destination;
 	struct sv_route route;

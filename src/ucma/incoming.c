@@ -132,7 +132,8 @@ enum sv_cm_verdict sv_ucma_on_request(struct sv_connection *connection, const st
 	struct sv_gsi *gsi = sv_container_of(connection->cm, struct sv_gsi, cm);
 	struct sv_ucma *ucma = gsi->ucma;
 	const union ibv_gid *gid = &connection->path.route.sgid;
-	struct sv_device *device = ucma->gsi_count > 1 ? gsi->engine->device : sv_ucma_device_with(ucma, gid);
+	struct sv_device *device =
+		ucma->gsi_count > 1 ? gsi->engine->device : sv_ucma_device_with(ucma, gid);
 	struct sv_address peer;
 	struct sv_address ours;
 
@@ -141,7 +142,8 @@ enum sv_cm_verdict sv_ucma_on_request(struct sv_connection *connection, const st
 	struct sv_ucma_id *listener = find_listener(ucma, &ours);
 
 	/* The address may be that of a device which only other processes have. */
-	if (!listener || (!device->config.network && sv_port_device_of_gid(gid) != device->config.index))
+	if (!listener ||
+	    (!device->config.network && sv_port_device_of_gid(gid) != device->config.index))
 		return SV_CM_NO_LISTENER;
 
 	enum sv_cm_verdict verdict = judge(listener, connection->terms.qp_type);

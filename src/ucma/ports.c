@@ -156,8 +156,8 @@ static int check_rival(const struct sv_ports *ports, const struct sv_binding *bi
 	if (kind == kind_of(binding) && (binding->shared || scope == scope_of(binding)))
 		return 0;
 
-	int seat = sv_registry_find(
-		ports->registry, name_family(&binding->address, scope, kind, &family), SEATS);
+	int seat = sv_registry_find(ports->registry,
+				    name_family(&binding->address, scope, kind, &family), SEATS);
 
 	if (seat < 0)
 		return errno;
@@ -332,7 +332,7 @@ bool sv_binding_covers(const struct sv_binding *binding, const struct sv_address
 }
 
 static uint16_t find_in(struct sv_ports *ports, const struct sv_address *destination,
-		       enum scope scope)
+			enum scope scope)
 {
 	uint16_t *hint = &ports->hints[destination->service_id % SV_PORT_HINTS];
 	struct family family;

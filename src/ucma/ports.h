@@ -38,7 +38,7 @@ struct sv_binding {
 struct sv_ports {
 	const struct sv_registry *registry;
 	struct sv_list blocks;
-	uint32_t cursor;	      /* Where the search for an ephemeral port goes on. */
+	uint32_t cursor;	       /* Where the search for an ephemeral port goes on. */
 	uint16_t hints[SV_PORT_HINTS]; /* The slots where listeners were last found. */
 };
 

@@ -67,7 +67,8 @@ static bool fits_port_space(const struct sv_ucma_id *id, uint64_t service_id)
 	       (id->port_space == RDMA_PS_IB && (space == RDMA_PS_TCP || space == RDMA_PS_UDP));
 }
 
-static int check_bind(const struct sv_ucma_id *id, const struct sv_device *device, const struct sv_address *address)
+static int check_bind(const struct sv_ucma_id *id, const struct sv_device *device,
+		      const struct sv_address *address)
 {
 	struct sv_log *log = id->ucma->log;
 	struct sv_gid_text text;
@@ -87,7 +88,8 @@ static int check_bind(const struct sv_ucma_id *id, const struct sv_device *devic
 	if (!sv_gid_is_wildcard(&address->gid) && !own_gid_for(device, &address->gid))
 		return sv_refuse(log, SV_CAUSE_FOREIGN_ADDRESS, "%s is not an address of %s",
 				 sv_gid_text(&address->gid, &text),
-				 device->config.device_count > 1 ? "any device" : device->config.name);
+				 device->config.device_count > 1 ? "any device"
+								 : device->config.name);
 	return 0;
 }
 

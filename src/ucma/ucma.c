@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/leniency.h"
 #include "ucma/channel.h"
 #include "ucma/early.h"
 #include "ucma/gsi.h"
@@ -30,8 +31,10 @@ static void receive(struct sv_engine_client *client, const struct sv_incoming *i
 	struct sv_gsi *gsi = gsi_of(client);
 	struct sv_gsi *owner = gsi;
 
-	if (incoming->route && sv_port_find_gid(&gsi->engine->device->port, &incoming->route->dgid) < 0)
-		owner = sv_gsi_of(gsi->ucma, sv_ucma_device_with(gsi->ucma, &incoming->route->dgid));
+	if (incoming->route &&
+	    sv_port_find_gid(&gsi->engine->device->port, &incoming->route->dgid) < 0)
+		owner = sv_gsi_of(gsi->ucma,
+				  sv_ucma_device_with(gsi->ucma, &incoming->route->dgid));
 	if (!owner->engine || !sv_gsi_shares_names(owner, gsi))
 		owner = gsi;
 	sv_gsi_receive(owner, incoming);
@@ -105,6 +108,8 @@ static void init_gsi(struct sv_ucma *ucma, struct sv_engine *engine)
 	cm->guid = be64toh(sv_node_guid(engine->device));
 	cm->last_id = (uint32_t)shard->slot << SV_CM_SLOT_SHIFT |
 		      sv_random_next(&shard->random) >> (32 - SV_CM_SLOT_SHIFT);
+	cm->leaves_drep_to_program =
+		!sv_is_lenient(&engine->device->config, SV_LENIENCY_ANSWERED_DISCONNECT);
 	cm->epoch = sv_random_next(&shard->random);
 	sv_cm_init(cm);
 	engine->client = &gsi->client;
@@ -137,7 +142,8 @@ int sv_ucma_attach(struct sv_engine *engine)
 	if (error || engine->client)
 		return error;
 	if (!process->ucma && !(process->ucma = create(process)))
-		return sv_refuse_errno(&engine->device->log, ENOMEM, "start the connection manager");
+		return sv_refuse_errno(&engine->device->log, ENOMEM,
+				       "start the connection manager");
 	init_gsi(process->ucma, engine);
 	return 0;
 }

@@ -42,7 +42,8 @@ struct sv_ucma {
 	struct sv_gsi gsis[];
 };
 
-/* Starts a device's first engine and attaches to it, unless that was done. 0, or refuses the verb. */
+/* Starts a device's first engine and attaches to it, unless that was done. 0, or refuses the verb.
+ */
 int sv_ucma_attach(struct sv_engine *engine);
 /* The same for every device that has a QP 1. */
 int sv_ucma_attach_all(struct sv_process *process);

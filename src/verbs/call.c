@@ -2,7 +2,8 @@
 
 #include <errno.h>
 
-#include "verbs/observe.h"
+#include "strict/strict.h"
+#include "verbs/trace.h"
 
 int sv_call_begin(struct sv_call *call, struct sv_engine *engine, const char *verb)
 {
@@ -13,6 +14,8 @@ int sv_call_begin(struct sv_call *call, struct sv_engine *engine, const char *ve
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &call->cancel_state);
 	sv_process_lock(engine->process);
 	sv_process_catch_up(engine->process);
+	if (engine->device->strict)
+		sv_strict_catch_up(engine->device->strict);
 	engine->device->log.verb = verb;
 	call->last_handle = engine->device->last_handle;
 	return sv_injection_strike_call(engine->device, verb);
@@ -25,7 +28,7 @@ int sv_call_end(struct sv_call *call, int error)
 	if (!call->is_reentry) {
 		engine->device->log.verb = NULL;
 		if (sv_device_has_hook(engine->device, SV_HOOK_CALLS))
-			sv_observe_result(engine, call->verb, call->last_handle, error);
+			sv_trace_result(engine, call->verb, call->last_handle, error);
 		sv_process_unlock(engine->process);
 		pthread_setcancelstate(call->cancel_state, NULL);
 	}

@@ -13,7 +13,8 @@ struct sv_call {
 	int saved_errno;
 };
 
-/* Takes all the locks. If it returns an errno the verb must not run, but sv_call_end() is still due. */
+/* Takes all the locks. If it returns an errno the verb must not run, but sv_call_end() is still
+ * due. */
 int sv_call_begin(struct sv_call *call, struct sv_engine *engine, const char *verb);
 /* Releases all the locks, and returns `error`, which is also left in errno unless it is 0. */
 int sv_call_end(struct sv_call *call, int error);

@@ -12,8 +12,8 @@
 #include "engine/engine.h"
 
 struct sv_context {
-	struct sv_list node; /* Once it is closed, in one of the device's lists of those. */
-	struct sv_engine *engine; /* Its device's first. */
+	struct sv_list node;	    /* Once it is closed, in one of the device's lists of those. */
+	struct sv_engine *engine;   /* Its device's first. */
 	struct sv_file *file;	    /* NULL once it is closed. */
 	struct verbs_context verbs; /* Ends with the ibv_context. */
 };

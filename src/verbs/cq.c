@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "check/cq_size.h"
 #include "engine/placement.h"
-#include "check/check.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
 
@@ -25,7 +25,7 @@ static int check_size(struct sv_device *device, int entries)
 
 static uint32_t capacity_for(const struct sv_device *device, uint32_t entries)
 {
-	return SV_MIN(sv_power_of_two(entries + 1) - 1,
+	return SV_MIN(sv_granted_depth(device, entries + 1) - 1,
 		      (uint32_t)device->config.device.orig_attr.max_cqe);
 }
 

@@ -62,7 +62,10 @@ int sv_alloc_dm(struct ibv_context *context, const struct ibv_alloc_dm_attr *att
 	if (error)
 		sv_dm_release(&dm->object);
 	else
-		memset(dm->memory, 0, dm->length);
+		memset(dm->memory,
+		       sv_has_quirk(&device->config, SV_QUIRK_DEVICE_MEMORY_GARBAGE) ? SV_GARBAGE
+										     : 0,
+		       dm->length);
 	return error;
 }
 

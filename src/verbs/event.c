@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "check/wakeup.h"
 #include "engine/placement.h"
-#include "verbs/observe.h"
+#include "verbs/trace.h"
 
 #define PATIENCE SV_SECOND
 
@@ -66,7 +67,8 @@ static struct sv_event_queue *queue_of(const struct sv_context *context, struct 
 static int take_event(const struct sv_context *context, struct sv_channel *channel,
 		      const char *verb, struct ibv_async_event *event, uint64_t since)
 {
-	struct sv_engine *engine = channel ? sv_engine_of(channel->placement.shard) : context->engine;
+	struct sv_engine *engine =
+		channel ? sv_engine_of(channel->placement.shard) : context->engine;
 	int fd = channel ? channel->ibv.fd : context->verbs.context.async_fd;
 	bool found = false;
 	int error = 0;
@@ -83,8 +85,12 @@ static int take_event(const struct sv_context *context, struct sv_channel *chann
 		if (!queue)
 			error = sv_refuse_closed(engine->device, verb);
 		found = !error && sv_event_queue_pop(queue, event);
-		if (found && since)
+		if (found && since) {
 			sv_event_wait_learn(&engine->event_wait, sv_now() - since);
+			atomic_store_explicit(
+				&sv_container_of(event->element.cq, struct sv_cq, ibv)->emptied,
+				false, memory_order_relaxed);
+		}
 		sv_engine_finish(engine);
 	}
 	if (found)
@@ -95,7 +101,7 @@ static int take_event(const struct sv_context *context, struct sv_channel *chann
 int sv_get_async_event(struct sv_context *context, struct ibv_async_event *event)
 {
 	static const char verb[] = "ibv_get_async_event";
-	int error = sv_observe_call(context->engine->device, verb);
+	int error = sv_trace_call(context->engine->device, verb);
 
 	return error ? error : take_event(context, NULL, verb, event, 0);
 }
@@ -107,8 +113,13 @@ int sv_get_cq_event(struct sv_channel *channel, struct ibv_cq **cq)
 	struct sv_engine *engine = sv_engine_of(channel->placement.shard);
 	uint64_t since = sv_now();
 	struct ibv_async_event event;
-	int error = sv_observe_call(engine->device, verb);
+	int error = sv_trace_call(engine->device, verb);
 
+	if (!error && engine->device->checker && sv_engine_enter(engine)) {
+		if (!channel->object.defunct)
+			sv_check_waiting(channel);
+		sv_engine_finish(engine);
+	}
 	if (error || (error = sv_event_wait_receive(engine, &channel->events)) ||
 	    (error = take_event(context, channel, verb, &event, since)))
 		return error;

@@ -2,6 +2,7 @@
 #ifndef SV_VERBS_HANDLE_H
 #define SV_VERBS_HANDLE_H
 
+#include "config/leniency.h"
 #include "device/ah.h"
 #include "device/qp.h"
 #include "verbs/context.h"
@@ -70,6 +71,17 @@ SV_DEFINE_CREATE(xrcd, XRCD)
 static inline uint32_t sv_power_of_two(uint32_t least)
 {
 	return least <= 1 ? 1 : 1U << (32 - __builtin_clz(least - 1));
+}
+
+static inline uint32_t sv_granted_depth(const struct sv_device *device, uint32_t asked)
+{
+	return sv_is_lenient(&device->config, SV_LENIENCY_ROUNDED_DEPTHS) ? sv_power_of_two(asked)
+									  : asked;
+}
+
+static inline uint32_t sv_granted_sges(const struct sv_device *device, uint32_t asked)
+{
+	return SV_MAX(asked, (uint32_t)sv_is_lenient(&device->config, SV_LENIENCY_SPARE_SGES));
 }
 
 #endif

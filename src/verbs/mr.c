@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "check/check.h"
+#include "check/regions.h"
+#include "config/leniency.h"
 #include "explain/names.h"
+#include "strict/calls.h"
 #include "verbs/range.h"
 
 enum {
@@ -103,6 +105,7 @@ static void set_region(struct sv_key *key, struct sv_region region)
 {
 	key->access = (region.access & ~(unsigned int)IBV_ACCESS_OPTIONAL_RANGE) | SV_ACCESS_LOCAL;
 	key->iova = region.access & IBV_ACCESS_ZERO_BASED ? 0 : region.iova;
+	key->relaxed = region.access & IBV_ACCESS_RELAXED_ORDERING;
 	key->length = region.length;
 	key->host = (uintptr_t)region.address;
 }
@@ -128,7 +131,7 @@ static struct ibv_mr *make_mr_view(struct ibv_pd *pd_view, const struct sv_mr *m
 		.pd = pd_view,
 		.length = mr->key.length,
 		.handle = mr->object.handle,
-		.lkey = mr->key.value,
+		.lkey = mr->key.lkey,
 		.rkey = mr->key.kind == SV_KEY_NULL_REGION ? UINT32_MAX : mr->key.value,
 	};
 	return view;
@@ -152,6 +155,8 @@ static int create(struct ibv_pd *pd_view, struct sv_region region, enum sv_key_k
 		return sv_refuse_errno(&device->log, ENOMEM, "allocate the region");
 	}
 	mr->key.kind = kind;
+	if (kind == SV_KEY_REGION && !sv_is_lenient(&device->config, SV_LENIENCY_EQUAL_KEYS))
+		mr->key.lkey ^= SV_GARBAGE;
 	mr->dm = dm;
 	if (dm)
 		dm->object.users++;
@@ -166,11 +171,39 @@ static int create(struct ibv_pd *pd_view, struct sv_region region, enum sv_key_k
 	return 0;
 }
 
+/* The bytes that a NIC would pin. */
+static uint64_t pinned_size(struct sv_region region)
+{
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+
+	return region.access & IBV_ACCESS_ON_DEMAND
+		       ? 0
+		       : SV_ALIGN_UP((uintptr_t)region.address % page + region.length, page);
+}
+
+static void pin(struct sv_mr *mr, uint64_t size)
+{
+	struct sv_device *device = mr->object.file->device;
+
+	sv_process_of(device)->pinned_bytes += size - mr->pinned_bytes;
+	mr->pinned_bytes = size;
+	if (device->checker && size)
+		sv_check_registration(mr);
+}
+
 int sv_reg_mr(struct ibv_pd *pd_view, struct sv_region region, struct ibv_mr **view)
 {
-	int error = check_region(sv_device_of(pd_view->context), region);
+	struct sv_device *device = sv_device_of(pd_view->context);
+	struct sv_mr *mr;
+	int error;
 
-	return error ? error : create(pd_view, region, SV_KEY_REGION, NULL, view);
+	if ((error = check_region(device, region)) ||
+	    (error = sv_strict_check_memlock(device, pinned_size(region))) ||
+	    (error = create(pd_view, region, SV_KEY_REGION, NULL, view)) ||
+	    (error = sv_find_mr(pd_view->context, *view, &mr)))
+		return error;
+	pin(mr, pinned_size(region));
+	return 0;
 }
 
 int sv_alloc_null_mr(struct ibv_pd *pd_view, struct ibv_mr **view)
@@ -245,7 +278,8 @@ int sv_rereg_mr(struct ibv_mr *view, unsigned int flags, struct ibv_pd *pd_view,
 	if (error)
 		return error;
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
-		region.access = mr->key.access & ~SV_ACCESS_LOCAL;
+		region.access = (mr->key.access & ~SV_ACCESS_LOCAL) |
+				(mr->key.relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0);
 	if (!(flags & IBV_REREG_MR_CHANGE_TRANSLATION)) {
 		region.address = (void *)mr->key.host; /* NOLINT(performance-no-int-to-ptr) */
 		region.length = mr->key.length;
@@ -254,6 +288,9 @@ int sv_rereg_mr(struct ibv_mr *view, unsigned int flags, struct ibv_pd *pd_view,
 	/* The check releases the lock, so look for the objects afterwards. */
 	if ((error = check_region(sv_device_of(view->context), region)) ||
 	    (error = find_changeable(view, &mr)) ||
+	    (error = sv_strict_check_memlock(
+		     sv_device_of(view->context),
+		     pinned_size(region) - SV_MIN(pinned_size(region), mr->pinned_bytes))) ||
 	    ((flags & IBV_REREG_MR_CHANGE_PD) && (error = sv_find_pd(view->context, pd_view, &pd))))
 		return error;
 	if (pd) {
@@ -261,6 +298,7 @@ int sv_rereg_mr(struct ibv_mr *view, unsigned int flags, struct ibv_pd *pd_view,
 		view->pd = pd_view;
 	}
 	set_region(&mr->key, region);
+	pin(mr, pinned_size(region));
 	view->addr = region.address;
 	view->length = region.length;
 	return 0;
@@ -270,6 +308,7 @@ void sv_mr_release(struct sv_object *object)
 {
 	struct sv_mr *mr = sv_container_of(object, struct sv_mr, object);
 
+	pin(mr, 0);
 	sv_key_withdraw(object->file->device, &mr->key);
 	mr->pd->object.users--;
 	if (mr->dm)
@@ -310,7 +349,7 @@ static int prefetch(struct sv_device *device, const struct sv_pd *pd,
 
 	if (!sv_key_translate(&who, sge->lkey, sge->addr, sge->length, &host, &reason))
 		return sv_refuse(&device->log, reason.cause, "%s", reason.text);
-	if (!(sv_key_find(device, sge->lkey)->access & IBV_ACCESS_ON_DEMAND))
+	if (!(sv_key_find_local(device, sge->lkey)->access & IBV_ACCESS_ON_DEMAND))
 		return sv_refuse_loudly(&device->log, SV_CAUSE_BAD_ARGUMENT,
 					"lkey %#x was registered without IBV_ACCESS_ON_DEMAND",
 					sge->lkey);

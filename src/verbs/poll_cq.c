@@ -4,7 +4,8 @@
 
 #include "engine/poll.h"
 #include "verbs/context.h"
-#include "verbs/observe.h"
+#include "verbs/observer.h"
+#include "verbs/trace.h"
 
 static struct sv_cq *cq_of(struct ibv_cq_ex *view)
 {
@@ -36,7 +37,7 @@ static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uin
 	return true;
 }
 
-static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
+static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc, bool observed)
 {
 	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 	int taken = 0;
@@ -46,7 +47,7 @@ static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 			taken = -refuse_poll(cq, "ibv_poll_cq");
 		else
 			for (; taken < count && sv_cq_count(cq); taken++)
-				wc[taken] = sv_cq_take(cq)->wc;
+				wc[taken] = observed ? sv_observer_take(cq).wc : sv_cq_take(cq)->wc;
 		sv_engine_finish(engine);
 	}
 	if (!taken)
@@ -54,12 +55,21 @@ static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc)
 	return taken;
 }
 
+static SV_COLD void note_poll(struct sv_cq *cq, int wanted, int taken)
+{
+	atomic_store_explicit(&cq->emptied, taken < wanted, memory_order_relaxed);
+	if (taken > 0)
+		sv_log(&cq->device->log, SV_LOG_TRACE, "ibv_poll_cq: takes %d", taken);
+}
+
 static SV_COLD int poll_observed(struct sv_cq *cq, int count, struct ibv_wc *wc)
 {
-	int error = sv_observe_call(cq->device, "ibv_poll_cq");
-	int taken = error ? -error : poll_cq(cq, count, wc);
+	int error = sv_trace_call(cq->device, "ibv_poll_cq");
+	int taken =
+		error ? -error
+		      : poll_cq(cq, count, wc, sv_device_has_hook(cq->device, SV_HOOK_OBSERVER));
 
-	sv_observe_polled(cq, wc, taken);
+	note_poll(cq, count, taken);
 	return taken;
 }
 
@@ -69,14 +79,14 @@ int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
 
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
 		return poll_observed(cq, count, wc);
-	return poll_cq(cq, count, wc);
+	return poll_cq(cq, count, wc, false);
 }
 
 int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 {
 	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
 	int error = sv_device_has_hook(cq->device, SV_HOOK_CALLS)
-			    ? sv_observe_call(cq->device, "ibv_req_notify_cq")
+			    ? sv_trace_call(cq->device, "ibv_req_notify_cq")
 			    : 0;
 
 	if (error || (!view->channel && !sv_cq_is_overrun(cq)))
@@ -86,8 +96,13 @@ int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 
 	if (sv_unlikely(!engine))
 		return sv_refuse_reentry(cq->device, "ibv_req_notify_cq");
-	if (sv_likely(cq->channel))
-		sv_poll_arm(engine, cq, solicited_only ? SV_ARMED_SOLICITED : SV_ARMED);
+
+	enum sv_arming arming = solicited_only ? SV_ARMED_SOLICITED : SV_ARMED;
+
+	if (cq->channel && sv_device_has_hook(cq->device, SV_HOOK_OBSERVER))
+		sv_observer_arm(engine, cq, arming);
+	else if (sv_likely(cq->channel))
+		sv_poll_arm(engine, cq, arming);
 	else if (cq->object.defunct)
 		error = sv_refuse_closed(cq->device, "ibv_req_notify_cq");
 	sv_engine_finish(engine);
@@ -100,19 +115,24 @@ static int next_poll(struct ibv_cq_ex *view)
 	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 	int error = ENOENT;
 
-	if (!begin_poll(engine, cq, 1))
+	if (!begin_poll(engine, cq, 1)) {
+		if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
+			note_poll(cq, 1, 0);
 		return ENOENT;
+	}
 	if (sv_unlikely(sv_cq_is_overrun(cq))) {
 		error = refuse_poll(cq, "ibv_start_poll");
 	} else if (sv_cq_count(cq)) {
-		cq->current = *sv_cq_take(cq);
+		cq->current = sv_device_has_hook(cq->device, SV_HOOK_OBSERVER)
+				      ? sv_observer_take(cq)
+				      : *sv_cq_take(cq);
 		view->status = cq->current.wc.status;
 		view->wr_id = cq->current.wc.wr_id;
 		error = 0;
 	}
 	sv_engine_finish(engine);
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
-		sv_observe_polled(cq, &cq->current.wc, !error);
+		note_poll(cq, 1, !error);
 	return error;
 }
 
@@ -130,7 +150,7 @@ static int start_poll(struct ibv_cq_ex *view, struct ibv_poll_cq_attr *attr)
 		return EINVAL;
 
 	int error = sv_device_has_hook(cq->device, SV_HOOK_CALLS)
-			    ? sv_observe_call(cq->device, "ibv_start_poll")
+			    ? sv_trace_call(cq->device, "ibv_start_poll")
 			    : 0;
 
 	if (sv_unlikely(error))

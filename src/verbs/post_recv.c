@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "check/landings.h"
 #include "engine/engine.h"
 #include "explain/names.h"
+#include "strict/calls.h"
 #include "transport/state.h"
-#include "verbs/observe.h"
+#include "verbs/trace.h"
 
 /* Whose queue it is, to begin an explanation. */
 struct owner {
@@ -89,6 +91,32 @@ static SV_INLINE int conclude(int error, struct ibv_recv_wr *wr, struct ibv_recv
 	return error;
 }
 
+static SV_INLINE int post_to_qp(struct sv_qp *qp, struct ibv_recv_wr **wr)
+{
+	int error = sv_unlikely(!sv_qp_can_receive(qp) || !qp->rq.max_wr) && *wr ? check_qp(qp, *wr)
+										 : 0;
+
+	if (!error && sv_unlikely(*wr = append(&qp->rq, *wr)))
+		error = explain_refusal(qp_owner(qp), &qp->rq, *wr);
+	return error;
+}
+
+static SV_COLD int post_to_watched_qp(struct sv_qp *qp, struct ibv_recv_wr **wr)
+{
+	int error = sv_trace_receives(qp->device, false, qp->number, *wr);
+
+	if (error)
+		return error;
+	sv_strict_before_receiving(qp);
+
+	uint32_t first = qp->rq.posted;
+
+	error = post_to_qp(qp, wr);
+	if (qp->device->checker && first != qp->rq.posted)
+		sv_check_posted_receives(&qp->object, &qp->rq, first);
+	return error;
+}
+
 int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct sv_qp *qp = sv_container_of(view, struct sv_qp, ibv);
@@ -97,15 +125,9 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 	if (sv_unlikely(!sv_engine_enter(engine)))
 		return conclude(sv_refuse_reentry(qp->device, "ibv_post_recv"), wr, bad_wr);
 
-	int error = sv_device_has_hook(qp->device, SV_HOOK_CALLS)
-			    ? sv_observe_receives(qp->device, false, qp->number, wr)
-			    : 0;
+	int error = sv_device_has_hook(qp->device, SV_HOOK_CALLS) ? post_to_watched_qp(qp, &wr)
+								  : post_to_qp(qp, &wr);
 
-	if (sv_unlikely(!sv_qp_can_receive(qp) || !qp->rq.max_wr) && wr && !error)
-		error = check_qp(qp, wr);
-
-	if (!error && sv_unlikely(wr = append(&qp->rq, wr)))
-		error = explain_refusal(qp_owner(qp), &qp->rq, wr);
 	if (sv_unlikely(qp->state == IBV_QPS_ERR))
 		sv_qp_flush(qp);
 	sv_engine_finish(engine);
@@ -120,13 +142,15 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 	if (sv_unlikely(!engine))
 		return conclude(sv_refuse_reentry(srq->device, "ibv_post_srq_recv"), wr, bad_wr);
 
-	int error = sv_device_has_hook(srq->device, SV_HOOK_CALLS)
-			    ? sv_observe_receives(srq->device, true, srq_owner(srq).number, wr)
-			    : 0;
+	bool watched = sv_device_has_hook(srq->device, SV_HOOK_CALLS);
+	uint32_t first = srq->queue.posted;
+	int error = watched ? sv_trace_receives(srq->device, true, srq_owner(srq).number, wr) : 0;
 
 	if (!error && sv_unlikely(wr = append(&srq->queue, wr)))
 		error = srq->object.defunct ? refuse_defunct(srq_owner(srq), wr)
 					    : explain_refusal(srq_owner(srq), &srq->queue, wr);
+	if (watched && srq->device->checker && first != srq->queue.posted)
+		sv_check_posted_receives(&srq->object, &srq->queue, first);
 	sv_engine_finish(engine);
 	return conclude(error, wr, bad_wr);
 }
@@ -207,7 +231,7 @@ static int operate(struct sv_srq *srq, struct ibv_ops_wr *wr)
 int sv_post_srq_ops(struct ibv_srq *view, struct ibv_ops_wr *wr, struct ibv_ops_wr **bad_wr)
 {
 	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
-	int error = sv_observe_call(srq->device, "ibv_post_srq_ops");
+	int error = sv_trace_call(srq->device, "ibv_post_srq_ops");
 	struct sv_engine *engine = error ? NULL : sv_engine_enter_placed(&srq->placement);
 
 	if (!error && !engine)

@@ -9,9 +9,10 @@
 #include "device/ah.h"
 #include "engine/transmit.h"
 #include "explain/names.h"
+#include "strict/calls.h"
 #include "transport/state.h"
 #include "verbs/context.h"
-#include "verbs/observe.h"
+#include "verbs/trace.h"
 
 enum {
 	KEPT_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,
@@ -210,6 +211,9 @@ static SV_INLINE int build(struct sv_qp *qp, const struct ibv_send_wr *wr, uint3
 		(wr->send_flags & KEPT_FLAGS) | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
 	bool carries_key = wr->opcode == IBV_WR_SEND_WITH_INV || wr->opcode == IBV_WR_LOCAL_INV;
 
+	if (sv_has_quirk(&qp->device->config, SV_QUIRK_CHECKED_FIELDS) &&
+	    (error = sv_strict_check_send(qp, wr)))
+		return error;
 	/* As on NICs, a flag that means nothing for the opcode is ignored. */
 	if (!(traits & SV_WR_MAY_SOLICIT))
 		flags &= ~(unsigned int)IBV_SEND_SOLICITED;
@@ -242,7 +246,7 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 	sv_engine_begin_post(engine, qp);
 
 	bool observed = sv_device_has_hook(qp->device, SV_HOOK_CALLS);
-	int error = sv_unlikely(observed) ? sv_observe_sends(qp, wr, whole) : 0;
+	int error = sv_unlikely(observed) ? sv_trace_sends(qp, wr, whole) : 0;
 
 	if (sv_unlikely(qp->state != IBV_QPS_RTS) && wr && !error)
 		error = check_state(qp, wr);

@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "check/connection.h"
 #include "check/sends.h"
 #include "device/qp_rules.h"
 #include "engine/qp.h"
 #include "engine/shared_qp.h"
 #include "explain/names.h"
+#include "strict/calls.h"
 #include "verbs/ah.h"
 #include "verbs/batch.h"
 #include "verbs/event.h"
@@ -38,6 +40,10 @@ int sv_modify_qp(struct ibv_qp *view, const struct ibv_qp_attr *attr, unsigned i
 	struct sv_qp *qp;
 	int error = find_own(view, attr, &qp);
 
+	if (!error && qp->strict && (mask & IBV_QP_DEST_QPN)) {
+		sv_strict_before_connecting(qp, attr->dest_qp_num);
+		error = find_own(view, attr, &qp);
+	}
 	if (error)
 		return error;
 
@@ -50,8 +56,12 @@ int sv_modify_qp(struct ibv_qp *view, const struct ibv_qp_attr *attr, unsigned i
 	if (!(mask & IBV_QP_STATE))
 		return 0;
 	view->state = attr->qp_state;
-	if (attr->qp_state == IBV_QPS_RESET)
+	if (attr->qp_state == IBV_QPS_RTR && qp->device->checker)
+		sv_check_connected(qp);
+	if (attr->qp_state == IBV_QPS_RESET) {
+		sv_strict_forget_qp(qp, false);
 		sv_check_forget(qp);
+	}
 	sv_log(&qp->device->log, SV_LOG_TRACE, "qp %#x: enters %s", qp->number,
 	       sv_qp_state_name(attr->qp_state));
 	return 0;
@@ -109,6 +119,8 @@ void sv_qp_release(struct sv_object *object)
 		qp->xrcd ? &qp->xrcd->object : NULL,
 	};
 
+	sv_strict_forget_qp(qp, true);
+	sv_check_forget(qp);
 	sv_object_remove(object);
 	sv_detach_all(qp);
 	if (qp->number)
@@ -119,7 +131,6 @@ void sv_qp_release(struct sv_object *object)
 	/* The ibv_wr_*() builders of a defunct QP go on writing to it. */
 	if (!object->file->closing)
 		sv_batch_destroy(qp);
-	sv_check_forget(qp);
 	for (size_t i = 0; i < SV_COUNT_OF(used); i++)
 		if (used[i])
 			used[i]->users--;

@@ -1,11 +1,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "check/cq_size.h"
 #include "engine/placement.h"
-#include "check/check.h"
 #include "engine/qp.h"
 #include "engine/shared_qp.h"
 #include "explain/names.h"
+#include "strict/strict.h"
 #include "transport/tag_match.h"
 #include "verbs/batch.h"
 #include "verbs/pd.h"
@@ -127,7 +128,7 @@ static int find_dependencies(struct ibv_context *context, const struct ibv_qp_in
 
 static uint32_t depth_for(const struct sv_device *device, uint32_t asked)
 {
-	return asked ? SV_MIN(sv_power_of_two(asked),
+	return asked ? SV_MIN(sv_granted_depth(device, asked),
 			      (uint32_t)device->config.device.orig_attr.max_qp_wr)
 		     : 0;
 }
@@ -138,16 +139,18 @@ static struct ibv_qp_cap capacity_for(const struct sv_device *device,
 {
 	struct ibv_qp_cap cap = {
 		.max_send_wr = depth_for(device, attr->cap.max_send_wr),
-		.max_send_sge = SV_MAX(attr->cap.max_send_sge, 1),
+		.max_send_sge = sv_granted_sges(device, attr->cap.max_send_sge),
 	};
 	uint32_t room =
 		SV_MAX(attr->cap.max_inline_data, cap.max_send_sge * sizeof(struct ibv_sge));
 
 	cap.max_inline_data =
 		SV_MIN(SV_ALIGN_UP(room, sizeof(uint64_t)), device->config.max_inline_data);
+	if (!sv_is_lenient(&device->config, SV_LENIENCY_SPARE_SGES))
+		cap.max_inline_data = attr->cap.max_inline_data;
 	if (has_own_receives(attr)) {
 		cap.max_recv_wr = depth_for(device, attr->cap.max_recv_wr);
-		cap.max_recv_sge = SV_MAX(attr->cap.max_recv_sge, 1);
+		cap.max_recv_sge = sv_granted_sges(device, attr->cap.max_recv_sge);
 	}
 	return cap;
 }
@@ -157,7 +160,8 @@ static int allocate_queues(struct sv_qp *qp)
 {
 	const struct ibv_qp_cap *cap = &qp->attr.cap;
 	bool matches_tags = qp->srq && qp->srq->type == IBV_SRQT_TM;
-	size_t room = SV_MAX(cap->max_inline_data, cap->max_send_sge * sizeof(struct ibv_sge));
+	size_t room =
+		SV_MAX(cap->max_inline_data, SV_MAX(cap->max_send_sge, 1) * sizeof(struct ibv_sge));
 	uint32_t held_sges =
 		qp->srq ? SV_MAX(qp->srq->queue.max_sge, SV_MAX_TM_SGE) : cap->max_recv_sge;
 
@@ -208,8 +212,8 @@ static void attach(struct sv_qp *qp, const struct dependencies *needed)
 	qp->ibv.srq = qp->srq ? &qp->srq->ibv : NULL;
 }
 
-static int allocate(struct ibv_context *context, struct sv_engine *engine, enum ibv_qp_type type, void *qp_context,
-		    struct sv_qp **allocated)
+static int allocate(struct ibv_context *context, struct sv_engine *engine, enum ibv_qp_type type,
+		    void *qp_context, struct sv_qp **allocated)
 {
 	void *memory;
 	int error = sv_create(context, SV_OBJECT_QP, sizeof(struct sv_qp),
@@ -238,10 +242,8 @@ static int finish(struct sv_qp *qp, int error, struct ibv_qp **view)
 		return error;
 	}
 	qp->ibv.qp_num = qp->number;
-	if (qp->device->checker) {
-		sv_check_cq_size(qp->send_cq);
-		sv_check_cq_size(qp->recv_cq);
-	}
+	if (qp->device->checker)
+		sv_check_count_qp(qp);
 	*view = &qp->ibv;
 	return 0;
 }
@@ -253,7 +255,8 @@ static int allocate_handle(struct ibv_context *context, struct ibv_xrcd *xrcd_vi
 	int error;
 
 	if ((error = sv_find_xrcd(context, xrcd_view, &xrcd)) ||
-	    (error = allocate(context, sv_context_of(context)->engine, IBV_QPT_XRC_RECV, qp_context, handle)))
+	    (error = allocate(context, sv_context_of(context)->engine, IBV_QPT_XRC_RECV, qp_context,
+			      handle)))
 		return error;
 	(*handle)->is_handle = true;
 	(*handle)->xrcd = xrcd;
@@ -279,7 +282,9 @@ static int create_shared(struct ibv_context *context, const struct ibv_qp_init_a
 
 static struct sv_tenancy tenancy_of(const struct dependencies *needed)
 {
-	return (struct sv_tenancy){ { needed->send_cq, needed->recv_cq }, needed->srq, needed->pd->td, false };
+	return (struct sv_tenancy){
+		{ needed->send_cq, needed->recv_cq }, needed->srq, needed->pd->td, false
+	};
 }
 
 /* Starting an engine may pause the verb, so the objects are looked for again afterwards. */
@@ -294,7 +299,8 @@ static int place(struct ibv_context *context, const struct ibv_qp_init_attr_ex *
 	struct sv_tenancy tenancy = tenancy_of(needed);
 
 	*engine = sv_placement_choose(sv_device_of(context), &tenancy);
-	if ((error = sv_engine_start(*engine)) || (error = find_dependencies(context, attr, needed)))
+	if ((error = sv_engine_start(*engine)) ||
+	    (error = find_dependencies(context, attr, needed)))
 		return error;
 	tenancy = tenancy_of(needed);
 	sv_placement_settle(*engine, &tenancy);
@@ -312,7 +318,8 @@ int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 	if ((error = check_kind(engine->device, attr)))
 		return error;
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
-		return (error = sv_engine_start(engine)) ? error : create_shared(context, attr, view);
+		return (error = sv_engine_start(engine)) ? error
+							 : create_shared(context, attr, view);
 	if ((error = check_capacity(engine->device, attr)) ||
 	    (error = place(context, attr, &needed, &engine)) ||
 	    (error = allocate(context, engine, attr->qp_type, attr->qp_context, &qp)))
@@ -326,6 +333,8 @@ int sv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 	error = allocate_queues(qp);
 	if (!error && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		error = sv_batch_create(qp);
+	if (!error && qp->device->strict && !sv_strict_add_qp(qp))
+		error = sv_refuse_errno(&qp->device->log, ENOMEM, "allocate the QP");
 	if (!error && !(error = sv_engine_add_qp(engine, qp)))
 		attr->cap = qp->attr.cap;
 	return finish(qp, error, view);

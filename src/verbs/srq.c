@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "check/cq_size.h"
 #include "engine/placement.h"
 #include "engine/qp.h"
 #include "transport/xrc.h"
@@ -113,7 +114,8 @@ static int set_depth(struct sv_srq *srq, uint32_t max_wr)
 		srq->asked_receives = max_wr;
 		queue->wqes = buffer.memory;
 		queue->mask = size - 1;
-		queue->max_wr = SV_MIN(size, (uint32_t)device->config.device.orig_attr.max_srq_wr);
+		queue->max_wr = SV_MIN(sv_granted_depth(device, max_wr),
+				       (uint32_t)device->config.device.orig_attr.max_srq_wr);
 		for (uint32_t i = queue->taken; i != queue->posted; i++)
 			memcpy(sv_recv_queue_at(queue, i), sv_recv_queue_at(&old, i),
 			       queue->stride);
@@ -137,8 +139,8 @@ static int equip(struct sv_srq *srq, const struct ibv_srq_init_attr_ex *attr)
 	} else if (srq->type == IBV_SRQT_XRC) {
 		struct sv_shard *shard = srq->placement.shard;
 
-		return sv_engine_number(sv_engine_of(shard), &shard->srqs, &shard->last_srq_index, srq,
-					&srq->number);
+		return sv_engine_number(sv_engine_of(shard), &shard->srqs, &shard->last_srq_index,
+					srq, &srq->number);
 	}
 	return error ? sv_refuse_errno(&device->log, error, "allocate the SRQ") : 0;
 }
@@ -178,7 +180,7 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 	pthread_cond_init(&srq->ibv.cond, NULL);
 	srq->device = engine->device;
 	srq->type = type_of(attr);
-	srq->queue.max_sge = SV_MAX(attr->attr.max_sge, 1);
+	srq->queue.max_sge = sv_granted_sges(srq->device, attr->attr.max_sge);
 	srq->queue.stride = sv_recv_wqe_size(srq->queue.max_sge);
 	sv_list_init(&srq->executors);
 	srq->pd = needed.pd;
@@ -191,6 +193,8 @@ int sv_create_srq(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr
 		sv_srq_release(&srq->object);
 		return error;
 	}
+	if (srq->device->checker)
+		sv_check_count_srq(srq);
 	attr->attr.max_wr = srq->queue.max_wr;
 	attr->attr.max_sge = srq->queue.max_sge;
 	*view = &srq->ibv;

@@ -68,7 +68,8 @@ static void play_member(struct crowd *crowd, int member)
 	struct side *sides = must(calloc((size_t)links, sizeof(*sides)));
 	struct side model;
 
-	side_open(&model, &(struct side_options){ .depth = 256, .size = 2 * (size_t)crowd->length });
+	side_open(&model,
+		  &(struct side_options){ .depth = 256, .size = 2 * (size_t)crowd->length });
 	model.options.depth = 1;
 	for (int link = 0; link < links; link++) {
 		sides[link] = side_sibling(&model);
@@ -106,13 +107,16 @@ static void play_member(struct crowd *crowd, int member)
 static struct crowd *gather(int size, int degree, int rounds, uint32_t length)
 {
 	size_t room = sizeof(struct crowd) + (size_t)(2 * size * degree) * sizeof(struct address);
-	struct crowd *crowd = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct crowd *crowd =
+		mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pthread_barrierattr_t shared;
 	int status;
 
 	if (SANITIZED)
 		peer_skip("a sanitizer makes so many processes too large");
-	*crowd = (struct crowd){ .size = size, .degree = degree, .rounds = rounds, .length = length };
+	*crowd = (struct crowd){
+		.size = size, .degree = degree, .rounds = rounds, .length = length
+	};
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	expect_ok(pthread_barrier_init(&crowd->barrier, &shared, (unsigned int)size));

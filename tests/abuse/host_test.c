@@ -226,7 +226,8 @@ static void a_process_that_drops_privileges_stays_its_owners(int rank)
 	if (rank == REQUESTER) {
 		char command[128];
 
-		(void)snprintf(command, sizeof(command), "\"$SOFTVERBS\" status | grep -q '^pid %d .*soft0'",
+		(void)snprintf(command, sizeof(command),
+			       "\"$SOFTVERBS\" status | grep -q '^pid %d .*soft0'",
 			       peer_pid(RESPONDER));
 		expect_ok(system(command)); /* NOLINT(cert-env33-c) */
 	}

@@ -72,7 +72,9 @@ static void churn_objects(const struct walker *walker)
 	struct ibv_pd *pd = must(ibv_alloc_pd(side->context));
 	struct ibv_mr *mr = must(ibv_reg_mr(pd, side->buffer, 4096, IBV_ACCESS_REMOTE_READ));
 	/* A window merges the locks of its process's shards, so only one process has any. */
-	struct ibv_mw *mw = walker->index / THREADS == PROCESSES - 1 ? must(ibv_alloc_mw(pd, IBV_MW_TYPE_2)) : NULL;
+	struct ibv_mw *mw = walker->index / THREADS == PROCESSES - 1
+				    ? must(ibv_alloc_mw(pd, IBV_MW_TYPE_2))
+				    : NULL;
 	struct ibv_srq *srq = must(ibv_create_srq(pd, &srq_init));
 	struct ibv_ah *ah = must(ibv_create_ah(pd, &ah_attr));
 	struct ibv_async_event event;
@@ -109,7 +111,8 @@ static void open_lanes(struct walker *walker)
 		lane->totals = &walker->board->totals;
 		lane->random = walker->random;
 		lane->side = walker->devices[device_between(walker->index, other)];
-		lane->side.remote.gid = walker->devices[device_between(other, walker->index)].local.gid;
+		lane->side.remote.gid =
+			walker->devices[device_between(other, walker->index)].local.gid;
 		lane_open(lane++);
 	}
 }
@@ -180,7 +183,8 @@ static void expect_no_leak(const struct footprint *before)
 
 	eventually(measure_footprint().descriptors <= before->descriptors + kept);
 	eventually(measure_footprint().mappings <= before->mappings + links);
-	assert_in_range(measure_footprint().heap, 0, before->heap + (1 << 20) + shards * 256 * 1024);
+	assert_in_range(measure_footprint().heap, 0,
+			before->heap + (1 << 20) + shards * 256 * 1024);
 }
 
 static _Noreturn void run_process(struct board *board, int index, int stream)

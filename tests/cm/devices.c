@@ -24,7 +24,8 @@ static void a_wildcard_listener_hears_every_device(int rank)
 {
 	setenv("SOFTVERBS_DEVICES", "3", 1);
 
-	struct rdma_cm_id *listener = rank == SERVER ? listen_on(RDMA_PS_TCP, "0.0.0.0", PORT) : NULL;
+	struct rdma_cm_id *listener =
+		rank == SERVER ? listen_on(RDMA_PS_TCP, "0.0.0.0", PORT) : NULL;
 
 	barrier();
 	for (size_t i = 0; i < COUNT_OF(addresses); i++) {

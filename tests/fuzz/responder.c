@@ -255,7 +255,7 @@ static struct fixture *set_up(uint8_t choice)
 
 static void tear_down(struct fixture *f)
 {
-	sv_qp_abandon(&f->qp);
+	sv_qp_abandon(&f->qp, true);
 	if (f->srq.type == IBV_SRQT_XRC)
 		sv_xrc_release(&f->srq);
 	if (f->srq.type == IBV_SRQT_TM)

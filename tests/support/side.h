@@ -18,7 +18,7 @@ struct side_options {
 	uint32_t depth;	       /* of each queue: 64 */
 	size_t size;	       /* of the buffer: 64 KiB */
 	int access;	       /* of the buffer: FULL_ACCESS */
-	int device; /* its place in the list */
+	int device;	       /* its place in the list */
 	int gid_index;
 	uint64_t send_ops; /* IBV_QP_EX_WITH_*, for ibv_qp_to_qp_ex() */
 	bool srq;

@@ -11,7 +11,8 @@ static struct side on_cqs(const struct side *model, struct ibv_cq *send_cq, stru
 {
 	struct side side = *model;
 
-	side.send_cq = send_cq ? send_cq : must(ibv_create_cq(side.context, 256, NULL, side.channel, 0));
+	side.send_cq =
+		send_cq ? send_cq : must(ibv_create_cq(side.context, 256, NULL, side.channel, 0));
 	side.recv_cq = recv_cq ? recv_cq : side.send_cq;
 	return side_sibling(&side);
 }
@@ -183,13 +184,16 @@ static void nothing_lands_after_a_key_is_revoked_on_another_shard(void)
 		struct ibv_mr *mr = must(ibv_reg_mr(model.pd, target, 8192, FULL_ACCESS));
 
 		for (size_t i = 0; i < 2; i++) {
-			writers[i] = (struct writer){ on_cqs(&model, NULL, NULL), on_cqs(&model, NULL, NULL), 0 };
+			writers[i] = (struct writer){ on_cqs(&model, NULL, NULL),
+						      on_cqs(&model, NULL, NULL), 0 };
 			writers[i].from.buffer = map_pages(4096);
-			writers[i].from.mr = must(ibv_reg_mr(model.pd, writers[i].from.buffer, 4096, 0));
+			writers[i].from.mr =
+				must(ibv_reg_mr(model.pd, writers[i].from.buffer, 4096, 0));
 			writers[i].to.local.buffer = (uintptr_t)target + 4096 * i;
 			writers[i].to.local.rkey = mr->rkey;
 			side_join(&writers[i].from, &writers[i].to);
-			expect_ok(pthread_create(&threads[i], NULL, write_until_refused, &writers[i]));
+			expect_ok(pthread_create(&threads[i], NULL, write_until_refused,
+						 &writers[i]));
 		}
 		eventually(writers[0].writes > 20 && writers[1].writes > 20);
 		if (scenario_param() && round == 10)

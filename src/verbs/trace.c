@@ -1,22 +1,10 @@
-#include "verbs/observe.h"
+#include "verbs/trace.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "check/check.h"
-#include "check/sends.h"
 #include "explain/names.h"
-#include "verbs/request.h"
-
-int sv_observe_init(struct sv_process *process)
-{
-	process->serve_request = sv_request_serve;
-	if (!process->devices[0]->config.check)
-		return 0;
-	process->watch_arrival = sv_check_arrival;
-	return sv_check_start(process->devices, process->device_count);
-}
 
 static void trace_creation(const struct sv_log *log, const char *verb, struct sv_object *object)
 {
@@ -37,8 +25,8 @@ static void trace_creation(const struct sv_log *log, const char *verb, struct sv
 	}
 }
 
-SV_COLD void sv_observe_result(struct sv_engine *engine, const char *verb, uint32_t last_handle,
-			       int error)
+SV_COLD void sv_trace_result(struct sv_engine *engine, const char *verb, uint32_t last_handle,
+			     int error)
 {
 	struct sv_device *device = engine->device;
 	struct sv_object *created = device->last_handle == last_handle + 1
@@ -54,7 +42,7 @@ SV_COLD void sv_observe_result(struct sv_engine *engine, const char *verb, uint3
 	sv_injection_catch_up(engine->process);
 }
 
-SV_COLD int sv_observe_call(struct sv_device *device, const char *verb)
+SV_COLD int sv_trace_call(struct sv_device *device, const char *verb)
 {
 	struct sv_engine *engine = sv_first_engine(device);
 
@@ -111,7 +99,7 @@ static const char *verb_of(const struct ibv_send_wr *wr, bool is_batch)
 	return "ibv_wr_complete";
 }
 
-SV_COLD int sv_observe_sends(const struct sv_qp *qp, const struct ibv_send_wr *list, bool is_batch)
+SV_COLD int sv_trace_sends(const struct sv_qp *qp, const struct ibv_send_wr *list, bool is_batch)
 {
 	const char *verb = verb_of(list, is_batch);
 	/* No more than this are looked at, so a list that is a circle ends too. */
@@ -122,8 +110,8 @@ SV_COLD int sv_observe_sends(const struct sv_qp *qp, const struct ibv_send_wr *l
 	return sv_injection_strike_call(qp->device, verb);
 }
 
-SV_COLD int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t number,
-				const struct ibv_recv_wr *list)
+SV_COLD int sv_trace_receives(struct sv_device *device, bool is_srq, uint32_t number,
+			      const struct ibv_recv_wr *list)
 {
 	const char *verb = is_srq ? "ibv_post_srq_recv" : "ibv_post_recv";
 	int most = sv_log_wants(&device->log, SV_LOG_TRACE)
@@ -136,19 +124,4 @@ SV_COLD int sv_observe_receives(struct sv_device *device, bool is_srq, uint32_t 
 		       is_srq ? "srq" : "qp", number, list->wr_id,
 		       length_of(list->sg_list, list->num_sge));
 	return sv_injection_strike_call(device, verb);
-}
-
-SV_COLD void sv_observe_polled(struct sv_cq *cq, const struct ibv_wc *wc, int count)
-{
-	const struct sv_device *device = cq->device;
-
-	if (count <= 0)
-		return;
-	sv_log(&device->log, SV_LOG_TRACE, "ibv_poll_cq: takes %d", count);
-	if (!device->checker)
-		return;
-	sv_engine_lock(sv_engine_of(cq->placement.shard));
-	for (int i = 0; i < count; i++)
-		sv_check_polled(cq->placement.shard, &wc[i]);
-	sv_engine_finish(sv_engine_of(cq->placement.shard));
 }

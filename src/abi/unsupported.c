@@ -22,6 +22,19 @@ SV_EXPORT int sv_abi_export_buf_dmabuf_fd(void)
 	return -1;
 }
 
+/* librdmacm calls these two on every connection, so their refusal explains nothing. */
+int sv_abi_query_ece(void) SV_SYMBOL(ibv_query_ece);
+SV_EXPORT int sv_abi_query_ece(void)
+{
+	return errno = EOPNOTSUPP;
+}
+
+int sv_abi_set_ece(void) SV_SYMBOL(ibv_set_ece);
+SV_EXPORT int sv_abi_set_ece(void)
+{
+	return errno = EOPNOTSUPP;
+}
+
 /* None of them looks at its arguments, so one prototype serves under each symbol. */
 #define UNSUPPORTED(symbol, feature, type, failure)   \
 	type sv_abi_##symbol(void) SV_SYMBOL(symbol); \
@@ -36,8 +49,6 @@ UNSUPPORTED(ibv_reg_dmabuf_mr, "dma-buf", void *, NULL)
 UNSUPPORTED(ibv_dm_export_dmabuf_fd, "dma-buf", int, -1)
 UNSUPPORTED(ibv_alloc_dmah, "DMA handles", void *, NULL)
 UNSUPPORTED(ibv_dealloc_dmah, "DMA handles", int, errno)
-UNSUPPORTED(ibv_query_ece, "enhanced connection establishment", int, errno)
-UNSUPPORTED(ibv_set_ece, "enhanced connection establishment", int, errno)
 UNSUPPORTED(_ibv_query_comp_cntr_caps, "completion counters", int, errno) /* NOLINT */
 UNSUPPORTED(ibv_create_comp_cntr, "completion counters", void *, NULL)
 UNSUPPORTED(ibv_destroy_comp_cntr, "completion counters", int, errno)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "check/check.h"
-#include "check/suppressions.h"
+#include "config/suppressions.h"
 #include "explain/journal.h"
 
 enum {
@@ -51,7 +51,7 @@ struct sv_site sv_creation_of(const struct sv_object *object)
 
 static bool rule_allows(const struct sv_allowance *rule, const struct sighting *sighting)
 {
-	if (rule->finding != sighting->id && rule->finding != SV_ANY_FINDING)
+	if (rule->quirk != SV_QUIRK_COUNT || (rule->finding != sighting->id && rule->finding != SV_ANY_FINDING))
 		return false;
 	for (size_t i = 0; rule->library[0] && i < SV_MAX_SITES; i++)
 		if (sv_origin_passes(sighting->origins[i], rule->library))

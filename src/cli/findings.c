@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "check/suppressions.h"
+#include "config/suppressions.h"
 #include "cli/command.h"
 #include "cli/environment.h"
 #include "config/option.h"
@@ -14,6 +14,7 @@ int sv_findings_print_help(void)
 	       "  --allow FINDING             accept it anywhere\n"
 	       "  --allow FINDING:in=LIBRARY  only in calls through that library or program\n"
 	       "  --allow all:in=LIBRARY      accept any finding there\n"
+	       "  --allow QUIRK:in=PROGRAM    turn a quirk off in that program\n"
 	       "  --allow none                drop the rules that ship with softverbs\n"
 	       "  --allow-file FILE           a rule on each line; # starts a comment\n\n");
 	for (enum sv_finding_id id = 0; id < SV_FINDING_COUNT; id++)

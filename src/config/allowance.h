@@ -1,9 +1,10 @@
-/* The findings that a user accepts: the rules of --allow, and of suppression files. */
+/* The findings that a user accepts, and quirks to spare a program: the rules of --allow. */
 #ifndef SV_CONFIG_ALLOWANCE_H
 #define SV_CONFIG_ALLOWANCE_H
 
 #include <stdio.h>
 
+#include "config/quirk.h"
 #include "explain/finding.h"
 #include "explain/log.h"
 
@@ -13,8 +14,9 @@
 #define SV_ANY_FINDING SV_FINDING_COUNT
 
 struct sv_allowance {
-	uint8_t finding;  /* enum sv_finding_id, or SV_ANY_FINDING. */
-	char library[63]; /* Empty for anywhere. */
+	uint8_t finding;  /* enum sv_finding_id, or SV_ANY_FINDING. Unused if there is a quirk. */
+	uint8_t quirk;	  /* enum sv_quirk_id, or SV_QUIRK_COUNT. */
+	char library[62]; /* Empty for anywhere. For a quirk it is the program. */
 };
 
 /* All zeroes is an empty set. */
@@ -31,6 +33,9 @@ bool sv_allowances_add(struct sv_allowances *set, const char *list, struct sv_re
 /* The text of a suppression file. */
 bool sv_allowances_add_lines(struct sv_allowances *set, const char *text, struct sv_reason *reason);
 bool sv_allowances_add_file(struct sv_allowances *set, const char *path, struct sv_reason *reason);
+
+/* The quirks that the rules turn off in the program with this name. */
+uint64_t sv_allowances_spare(const struct sv_allowances *set, const char *program);
 
 /* In the form that sv_allowances_add() takes. */
 void sv_allowances_write(const struct sv_allowances *set, FILE *stream);

@@ -1,6 +1,9 @@
 #include "config/strictness.h"
 
+#include <errno.h>
 #include <string.h>
+
+#include "config/suppressions.h"
 
 #define SEPARATORS ",; \t\r\n"
 
@@ -88,6 +91,17 @@ static void change_attributes(struct sv_config *config)
 		remove_optional_features(&config->device);
 }
 
+static void spare_program(struct sv_config *config)
+{
+	struct sv_allowances shipped = { 0 };
+	struct sv_reason ignored;
+
+	if (!config->allowances.without_shipped)
+		sv_allowances_add_lines(&shipped, sv_shipped_suppressions, &ignored);
+	config->quirks &= ~sv_allowances_spare(&shipped, program_invocation_short_name);
+	config->quirks &= ~sv_allowances_spare(&config->allowances, program_invocation_short_name);
+}
+
 bool sv_strictness_apply(struct sv_config *config, const char *list, struct sv_reason *reason)
 {
 	if (means_off((struct word){ list, strlen(list) }))
@@ -101,6 +115,7 @@ bool sv_strictness_apply(struct sv_config *config, const char *list, struct sv_r
 				(int)SV_MIN(item.length, 60), item.text);
 		list += item.length;
 	}
+	spare_program(config);
 	change_attributes(config);
 	return config->strict || sv_misconfigured(reason, "the list of quirks is empty");
 }

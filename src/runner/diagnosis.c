@@ -84,6 +84,20 @@ static json_t *describe_quirks(uint64_t quirks, const json_t *run)
 	return list;
 }
 
+/* A race that was lost by chance is lost every time under this quirk. */
+static uint64_t quirks_provoking(const char *finding)
+{
+	switch (sv_finding_find(finding)) {
+	case SV_FINDING_EARLY_PACKET:
+	case SV_FINDING_LATE_RECEIVE:
+		return SV_QUIRK_BIT(SV_QUIRK_SLOW_CALLS);
+	case SV_FINDING_LOST_WAKEUP:
+		return SV_QUIRK_BIT(SV_QUIRK_COMPLETION_BEFORE_ARMING);
+	default:
+		return 0;
+	}
+}
+
 void sv_diagnose(struct sv_runner *runner, const struct sv_trial *trial, uint64_t time_limit,
 		 json_t *run)
 {
@@ -109,6 +123,6 @@ void sv_diagnose(struct sv_runner *runner, const struct sv_trial *trial, uint64_
 					      describe_quirks(quirks, witness), "last_failure",
 					      diagnosis.last_failure));
 	}
-	diagnosis.trial.quirks = quirks;
+	diagnosis.trial.quirks = quirks | quirks_provoking(diagnosis.finding);
 	json_object_set_new(run, "replay", sv_trial_replay(&runner->plan, &diagnosis.trial));
 }

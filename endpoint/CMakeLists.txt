@@ -6,7 +6,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(softverbs-endpoint SHARED ${sources})
 add_library(sv::endpoint ALIAS softverbs-endpoint)
 target_include_directories(softverbs-endpoint PUBLIC include)
-target_link_libraries(softverbs-endpoint PUBLIC sv::rdmacm sv::ibverbs PRIVATE Threads::Threads)
+target_link_libraries(softverbs-endpoint PUBLIC sv::rdmacm sv::ibverbs
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(softverbs-endpoint
   PRIVATE ${SV_LTO_COMPILE_OPTIONS} -fno-semantic-interposition)
 target_link_options(softverbs-endpoint

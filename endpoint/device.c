@@ -84,6 +84,7 @@ static int open_srq(struct sv_device *device)
 	if (!device->srq)
 		return sv_fail_call(errno, "ibv_create_srq of %u receives on %s", config->srq_size,
 				    name_of(device));
+	sv_name_requests(NULL, device->srq, sv_queue_context_of, &device->shared_receives);
 	return 0;
 }
 

@@ -43,6 +43,14 @@ static int create_queues(struct sve_endpoint *endpoint)
 			     &group->next_wr_id);
 }
 
+static bool context_of(void *owner, uint64_t wr_id, void **context)
+{
+	struct sve_endpoint *endpoint = owner;
+
+	return sv_queue_context_of(&endpoint->sends, wr_id, context) ||
+	       sv_queue_context_of(&endpoint->receives, wr_id, context);
+}
+
 int sv_endpoint_create_qp(struct sve_endpoint *endpoint)
 {
 	const struct sve_group_config *config = &endpoint->group->config;
@@ -72,6 +80,7 @@ int sv_endpoint_create_qp(struct sve_endpoint *endpoint)
 	endpoint->qp = endpoint->id->qp;
 	endpoint->qp_num = endpoint->qp->qp_num;
 	endpoint->source = endpoint->id->route.addr.src_storage;
+	sv_name_requests(endpoint->qp, NULL, context_of, endpoint);
 	sv_cq_attach(cq, endpoint);
 	return 0;
 }

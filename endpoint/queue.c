@@ -2,6 +2,7 @@
 
 #include "error.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -28,4 +29,24 @@ int sv_queue_init(struct sv_queue *queue, uint32_t size, uint64_t *next_wr_id)
 void sv_queue_destroy(struct sv_queue *queue)
 {
 	free(queue->records);
+}
+
+bool sv_queue_context_of(void *queue, uint64_t wr_id, void **context)
+{
+	const struct sv_queue *records = queue;
+	uint64_t index = wr_id - records->first_wr_id;
+
+	if (index >= records->size)
+		return false;
+	*context = records->records[index].event.context;
+	return true;
+}
+
+void sv_name_requests(struct ibv_qp *qp, struct ibv_srq *srq,
+		      bool (*context_of)(void *owner, uint64_t wr_id, void **context), void *owner)
+{
+	__typeof__(sv_name_requests) *tell = dlsym(RTLD_DEFAULT, "softverbs_name_requests");
+
+	if (tell)
+		tell(qp, srq, context_of, owner);
 }

@@ -38,6 +38,12 @@ struct sv_queue {
 int sv_queue_init(struct sv_queue *queue, uint32_t size, uint64_t *next_wr_id);
 void sv_queue_destroy(struct sv_queue *queue);
 
+/* Whether this wr_id is one of the queue's, and then the context of its latest request. */
+bool sv_queue_context_of(void *queue, uint64_t wr_id, void **context);
+/* Under softverbs, has findings about the QP or else the SRQ give what `context_of` finds. */
+void sv_name_requests(struct ibv_qp *qp, struct ibv_srq *srq,
+		      bool (*context_of)(void *owner, uint64_t wr_id, void **context), void *owner);
+
 /* The queue must have room. */
 static inline struct sv_record *sv_queue_take(struct sv_queue *queue)
 {

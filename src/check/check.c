@@ -1,6 +1,8 @@
 #include "check/check.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +22,32 @@ struct sv_origin sv_check_caller(const struct sv_device *device)
 	if (device->checker)
 		sv_origin_take(&device->checker->reporter.symbols, &origin);
 	return origin;
+}
+
+int sv_check_name_requests(struct sv_object *queue, sv_request_context_fn *context_of,
+			   void *library_queue)
+{
+	struct sv_queue_watch *watch = queue->watch;
+
+	if (watch) {
+		watch->context_of = context_of;
+		watch->library_queue = library_queue;
+	}
+	return 0;
+}
+
+const char *sv_request_name(const struct sv_object *queue, uint64_t wr_id,
+			    struct sv_request_name *name)
+{
+	const struct sv_queue_watch *watch = queue->watch;
+	void *context;
+
+	if (watch && watch->context_of && watch->context_of(watch->library_queue, wr_id, &context))
+		(void)snprintf(name->text, sizeof(name->text), "request %#" PRIxPTR,
+			       (uintptr_t)context);
+	else
+		(void)snprintf(name->text, sizeof(name->text), "wr %" PRIu64, wr_id);
+	return name->text;
 }
 
 bool sv_check_fails_call(struct sv_device *device, const char *name)

@@ -31,11 +31,17 @@ struct sv_receive_origins {
 	struct sv_origin *list; /* NULL until the first is. */
 };
 
+/* From a library that makes up its own wr_ids: whether it did this one, and its caller's context.
+ */
+typedef bool sv_request_context_fn(void *library_queue, uint64_t wr_id, void **context);
+
 /* What the checker keeps for a QP or an SRQ, as its object's `watch`. */
 struct sv_queue_watch {
 	struct sv_receive_origins receives;
-	bool is_counted;	   /* In the demand on its CQs. */
-	uint32_t counted_receives; /* An SRQ's. */
+	bool is_counted;		   /* In the demand on its CQs. */
+	uint32_t counted_receives;	   /* An SRQ's. */
+	sv_request_context_fn *context_of; /* Or NULL. */
+	void *library_queue;
 
 	struct sv_origin receiving; /* Of the receive that is being filled. */
 	struct sv_origin connected;
@@ -67,6 +73,19 @@ void sv_check_forked(struct sv_checker *checker);
 
 /* The program's calls that led here. */
 struct sv_origin sv_check_caller(const struct sv_device *device);
+
+struct sv_request_name {
+	char text[32];
+};
+
+/* Has the requests of a QP or an SRQ named by their contexts. Returns 0. */
+int sv_check_name_requests(struct sv_object *queue, sv_request_context_fn *context_of,
+			   void *library_queue);
+/* Such as "wr 7", or "request 0x5581f0". This needs no checker. */
+const char *sv_request_name(const struct sv_object *queue, uint64_t wr_id,
+			    struct sv_request_name *name);
+#define SV_REQUEST_NAME(queue, wr_id) sv_request_name(queue, wr_id, &(struct sv_request_name){ "" })
+
 /* For `softverbs test --fail-calls`. */
 bool sv_check_fails_call(struct sv_device *device, const char *name);
 

@@ -10,6 +10,7 @@
 /* Every write of the device is held against all the records, so there are few, of little. */
 enum {
 	MOST_RECORDS = 64,
+	MOST_BEFORE_POSTED_RECEIVES = 32, /* The rest are for what has landed. */
 	SAMPLE_SIZE = 256
 };
 
@@ -20,6 +21,7 @@ struct record {
 	enum sv_landing_kind kind;
 	uint32_t index;
 	struct sv_origin origin;
+	bool has_landed;
 	struct iovec place;
 	uint8_t bytes[SAMPLE_SIZE];
 };
@@ -37,26 +39,6 @@ struct sv_origin sv_check_origin_of_receive(const struct sv_qp *qp)
 	const struct sv_queue_watch *watch = qp->object.watch;
 
 	return watch ? watch->receiving : (struct sv_origin){ NULL };
-}
-
-void sv_check_posted_receives(struct sv_object *owner, const struct sv_recv_queue *queue,
-			      uint32_t first)
-{
-	struct sv_receive_origins *origins = &((struct sv_queue_watch *)owner->watch)->receives;
-	struct sv_origin origin = sv_check_caller(owner->file->device);
-
-	if (!origins->list || origins->mask != queue->mask) {
-		free(origins->list);
-		*origins = (struct sv_receive_origins){ queue->mask, calloc((size_t)queue->mask + 1,
-									    sizeof(origin)) };
-	}
-	for (uint32_t index = first; index != queue->posted; index++) {
-		const struct sv_recv_wqe *wqe = sv_recv_queue_at(queue, index);
-
-		if (origins->list)
-			origins->list[index & origins->mask] = origin;
-		sv_check_naming(owner, wqe->sge, wqe->sge_count, origin);
-	}
 }
 
 void sv_check_receiving(struct sv_qp *qp)
@@ -84,29 +66,64 @@ void sv_check_forget_landings(struct sv_checker *checker, const struct sv_qp *qp
 			drop(checker, record);
 }
 
-static void add(struct sv_qp *qp, enum sv_landing_kind kind, uint32_t index, struct iovec place)
+static void add(struct record wanted)
 {
-	struct sv_checker *checker = qp->device->checker;
-	struct record *record =
-		place.iov_len && place.iov_base != SV_IOV_VOID ? malloc(sizeof(*record)) : NULL;
+	struct sv_checker *checker = wanted.qp->device->checker;
+	struct record *record;
 
+	wanted.place.iov_len = SV_MIN(wanted.place.iov_len, SAMPLE_SIZE);
+	if (!wanted.place.iov_len || wanted.place.iov_base == SV_IOV_VOID ||
+	    !sv_guard_copy(wanted.bytes, wanted.place.iov_base, wanted.place.iov_len))
+		return;
+	record = malloc(sizeof(*record));
 	if (!record)
 		return;
-	place.iov_len = SV_MIN(place.iov_len, SAMPLE_SIZE);
-	if (!sv_guard_copy(record->bytes, place.iov_base, place.iov_len)) {
-		free(record);
-		return;
-	}
-	record->qp = qp;
-	record->kind = kind;
-	record->index = index;
-	record->origin = kind == SV_LANDS_RECEIVE ? sv_check_origin_of_receive(qp)
-						  : sv_check_origin_of_send(qp, index);
-	record->place = place;
+	*record = wanted;
 	if (checker->landing_count == MOST_RECORDS)
 		drop(checker, sv_list_first(&checker->landings, struct record, node));
 	sv_list_append(&checker->landings, &record->node);
 	checker->landing_count++;
+}
+
+/* Many programs post before they connect, and clear their buffers while nothing can arrive. */
+static void add_receive(struct sv_qp *qp, uint32_t index, struct sv_origin origin)
+{
+	const struct sv_recv_wqe *wqe = sv_recv_queue_at(&qp->rq, index);
+	const struct sv_key *key =
+		wqe->sge_count ? sv_key_find_local(qp->device, wqe->sge->lkey) : NULL;
+	uint32_t ahead = qp->rq.in_use - (qp->rq.posted - index);
+
+	if (key && qp->state != IBV_QPS_INIT && sv_qp_counts_polls(qp) &&
+	    sv_key_covers(key, wqe->sge->addr, wqe->sge->length) &&
+	    qp->device->checker->landing_count < MOST_BEFORE_POSTED_RECEIVES)
+		add((struct record){
+			.qp = qp,
+			.kind = SV_LANDS_RECEIVE,
+			.index = qp->receives_polled + ahead,
+			.origin = origin,
+			.place = { sv_key_memory(key, wqe->sge->addr), wqe->sge->length } });
+}
+
+void sv_check_posted_receives(struct sv_object *owner, const struct sv_recv_queue *queue,
+			      uint32_t first)
+{
+	struct sv_receive_origins *origins = &((struct sv_queue_watch *)owner->watch)->receives;
+	struct sv_origin origin = sv_check_caller(owner->file->device);
+
+	if (!origins->list || origins->mask != queue->mask) {
+		free(origins->list);
+		*origins = (struct sv_receive_origins){ queue->mask, calloc((size_t)queue->mask + 1,
+									    sizeof(origin)) };
+	}
+	for (uint32_t index = first; index != queue->posted; index++) {
+		const struct sv_recv_wqe *wqe = sv_recv_queue_at(queue, index);
+
+		if (origins->list)
+			origins->list[index & origins->mask] = origin;
+		sv_check_naming(owner, wqe->sge, wqe->sge_count, origin);
+		if (owner->type == SV_OBJECT_QP)
+			add_receive(sv_container_of(owner, struct sv_qp, object), index, origin);
+	}
 }
 
 void sv_check_posted_read(struct sv_qp *qp, uint32_t index)
@@ -118,8 +135,11 @@ void sv_check_posted_read(struct sv_qp *qp, uint32_t index)
 		key && wqe->opcode == IBV_WR_RDMA_READ ? wqe->sge->length : sizeof(uint64_t);
 
 	if (key && sv_qp_counts_polls(qp) && sv_key_covers(key, wqe->sge->addr, length))
-		add(qp, SV_LANDS_RESPONSE, index,
-		    (struct iovec){ sv_key_memory(key, wqe->sge->addr), length });
+		add((struct record){ .qp = qp,
+				     .kind = SV_LANDS_RESPONSE,
+				     .index = index,
+				     .origin = sv_check_origin_of_send(qp, index),
+				     .place = { sv_key_memory(key, wqe->sge->addr), length } });
 }
 
 static void verify(const struct record *record)
@@ -141,9 +161,9 @@ static void verify(const struct record *record)
 /* Many programs let equal messages, whose contents do not matter, share a buffer. */
 static void check_overwriting(const struct record *record, const struct sv_landing *landing)
 {
-	if (record->kind != SV_LANDS_RECEIVE || landing->kind != SV_LANDS_RECEIVE ||
-	    landing->device->strict || landing->iov->iov_base != record->place.iov_base ||
-	    record->qp->type == IBV_QPT_UD ||
+	if (!record->has_landed || record->kind != SV_LANDS_RECEIVE ||
+	    landing->kind != SV_LANDS_RECEIVE || landing->device->strict ||
+	    landing->iov->iov_base != record->place.iov_base || record->qp->type == IBV_QPT_UD ||
 	    memcmp(landing->data, record->bytes,
 		   SV_MIN(landing->iov->iov_len, record->place.iov_len)) == 0)
 		return;
@@ -171,13 +191,20 @@ void sv_check_before_landing(struct sv_device *device, const struct iovec *place
 void sv_check_after_landing(const struct sv_landing *landing)
 {
 	struct sv_qp *qp = landing->qp;
+	bool is_receive = landing->kind == SV_LANDS_RECEIVE;
 
 	if (!qp || landing->kind == SV_LANDS_WRITE || !landing->count || !sv_qp_counts_polls(qp))
 		return;
 	/* A program that asks for no completion has to go by the data itself. */
-	if (landing->kind == SV_LANDS_RECEIVE ||
-	    (sv_send_queue_at(&qp->sq, qp->sq.done)->flags & IBV_SEND_SIGNALED))
-		add(qp, landing->kind, sv_landing_index(landing), *landing->iov);
+	if (is_receive || (sv_send_queue_at(&qp->sq, qp->sq.done)->flags & IBV_SEND_SIGNALED))
+		add((struct record){ .qp = qp,
+				     .kind = landing->kind,
+				     .index = sv_landing_index(landing),
+				     .origin = is_receive
+						       ? sv_check_origin_of_receive(qp)
+						       : sv_check_origin_of_send(qp, qp->sq.done),
+				     .has_landed = true,
+				     .place = *landing->iov });
 }
 
 void sv_check_polled_landings(struct sv_qp *qp)

@@ -179,9 +179,9 @@ static bool report_use(const struct sv_mr *mr, const char *kind, uint64_t wr_id,
 	sv_check_report(queue->file->device, SV_FINDING_REGION_IN_USE,
 			SV_SITES({ "deregistered", sv_check_caller(queue->file->device) },
 				 { "posted", origin }, sv_creation_of(&mr->object)),
-			"the region with key %#x is deregistered while %s wr %" PRIu64
-			" of %s %#x, which uses it, is pending",
-			mr->key.value, kind, wr_id, is_qp ? "qp" : "srq",
+			"the region with key %#x is deregistered while %s %s of %s %#x, which uses "
+			"it, is pending",
+			mr->key.value, kind, SV_REQUEST_NAME(queue, wr_id), is_qp ? "qp" : "srq",
 			is_qp ? sv_container_of(queue, struct sv_qp, object)->number
 			      : queue->handle);
 	return true;

@@ -51,7 +51,8 @@ struct sv_site sv_creation_of(const struct sv_object *object)
 
 static bool rule_allows(const struct sv_allowance *rule, const struct sighting *sighting)
 {
-	if (rule->quirk != SV_QUIRK_COUNT || (rule->finding != sighting->id && rule->finding != SV_ANY_FINDING))
+	if (rule->quirk != SV_QUIRK_COUNT ||
+	    (rule->finding != sighting->id && rule->finding != SV_ANY_FINDING))
 		return false;
 	for (size_t i = 0; rule->library[0] && i < SV_MAX_SITES; i++)
 		if (sv_origin_passes(sighting->origins[i], rule->library))
@@ -97,6 +98,13 @@ static struct sighting *recall(struct sv_device *device, struct sighting *sighti
 		return copy;
 	free(copy);
 	return sighting;
+}
+
+bool sv_check_allows(struct sv_device *device, enum sv_finding_id id, struct sv_origin origin)
+{
+	struct sighting sighting = { .id = id, .origins = { origin } };
+
+	return device->checker && recall(device, &sighting)->allowed;
 }
 
 static void append_sites(struct sv_symbols *symbols, char text[TEXT_SIZE],

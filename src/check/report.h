@@ -37,6 +37,9 @@ void sv_reporter_forked(struct sv_reporter *reporter);
 /* Such as "the QP was created", at the object's origin. */
 struct sv_site sv_creation_of(const struct sv_object *object);
 
+/* Whether a rule accepts the finding at that place. */
+bool sv_check_allows(struct sv_device *device, enum sv_finding_id id, struct sv_origin origin);
+
 /*
  * Logs "check: TEXT; ACTION at PLACE...; FIX [NAME]", once for each finding and first site, unless
  * a rule allows it. The journal counts every time. Keeps errno.

@@ -20,7 +20,8 @@ enum {
 struct sv_send_watch {
 	uint32_t settled; /* The oldest whose buffer the program must still leave alone. */
 	uint32_t summed;
-	uint32_t unsignaled; /* In a row, at the end of the queue. */
+	uint32_t unsignaled;  /* In a row, at the end of the queue. */
+	bool has_own_message; /* One from the QP itself has arrived. */
 	bool found_change;
 	bool found_unsignaled;
 	struct request {
@@ -134,11 +135,10 @@ static void check_fence(struct sv_qp *qp, uint32_t index)
 				SV_SITES({ "posted", sv_check_origin_of_send(qp, index) },
 					 { "the earlier one was posted",
 					   sv_check_origin_of_send(qp, index - age) }),
-				"qp %#x wr %" PRIu64
-				": with no fence this %s may pass the %s of wr %" PRIu64
-				", and it %s",
-				qp->number, wqe->wr_id, sv_wr_opcode_name(wqe->opcode),
-				sv_wr_opcode_name(earlier->opcode), earlier->wr_id, hazard);
+				"qp %#x %s: with no fence this %s may pass the %s of %s, and it %s",
+				qp->number, SV_REQUEST_NAME(&qp->object, wqe->wr_id),
+				sv_wr_opcode_name(wqe->opcode), sv_wr_opcode_name(earlier->opcode),
+				SV_REQUEST_NAME(&qp->object, earlier->wr_id), hazard);
 		return;
 	}
 }
@@ -200,10 +200,10 @@ static void check_buffer(struct sv_qp *qp, uint32_t index)
 	watch->found_change = true;
 	sv_check_report(qp->object.file->device, SV_FINDING_BUFFER_CHANGED,
 			SV_SITES({ "posted", sv_check_origin_of_send(qp, index) }),
-			"qp %#x wr %" PRIu64 ": the send buffer of a %u-byte %s, at %#" PRIx64
+			"qp %#x %s: the send buffer of a %u-byte %s, at %#" PRIx64
 			", was changed before its completion was polled",
-			qp->number, wqe->wr_id, wqe->length, sv_wr_opcode_name(wqe->opcode),
-			wqe->sge[0].addr);
+			qp->number, SV_REQUEST_NAME(&qp->object, wqe->wr_id), wqe->length,
+			sv_wr_opcode_name(wqe->opcode), wqe->sge[0].addr);
 }
 
 /* Checks the buffers of the requests before `end`, for the last time. */
@@ -216,15 +216,19 @@ static void settle(struct sv_qp *qp, uint32_t end)
 			check_buffer(qp, watch->settled);
 }
 
-void sv_check_polled_sends(struct sv_qp *qp)
+void sv_check_polled_sends(struct sv_qp *qp, bool is_receive)
 {
-	if (qp->send_watch)
-		settle(qp, qp->sq.posted - qp->sq.in_use);
+	if (!qp->send_watch)
+		return;
+	settle(qp, qp->sq.posted - qp->sq.in_use);
+	if (is_receive && qp->send_watch->has_own_message)
+		settle(qp, qp->sq.done);
 }
 
 /*
  * A message from the peer can tell the program that its own have arrived, and can land in their
- * buffers. Protocols rely on that, so later changes are no finding.
+ * buffers. Protocols rely on that, so later changes are no finding. A QP's message to itself tells
+ * that only once its receive is polled.
  */
 void sv_check_news(struct sv_qp *qp, const struct sv_packet *packet)
 {
@@ -235,6 +239,8 @@ void sv_check_news(struct sv_qp *qp, const struct sv_packet *packet)
 
 	if (sender != qp->number || (sv_packet_flags(packet) & SV_IS_RESPONSE))
 		settle(qp, qp->send_watch->summed);
+	else
+		qp->send_watch->has_own_message = true;
 }
 
 void sv_check_forget(struct sv_qp *qp)

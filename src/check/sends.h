@@ -7,7 +7,7 @@
 /* After requests are queued, before any is transmitted. */
 void sv_check_posted(struct sv_qp *qp);
 /* After the program has taken one of the QP's completions. */
-void sv_check_polled_sends(struct sv_qp *qp);
+void sv_check_polled_sends(struct sv_qp *qp, bool is_receive);
 /* Before a packet is delivered to the QP. */
 void sv_check_news(struct sv_qp *qp, const struct sv_packet *packet);
 /* When a QP is reset or destroyed. */

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 
 #include "base/descriptor.h"
+#include "base/witness.h"
 #include "cli/doctor.h"
 #include "host/registry.h"
 #include "host/runtime_dir.h"
@@ -135,6 +136,28 @@ static void check_view(void)
 	sv_doctor_advise("set TMPDIR to a writable directory");
 }
 
+static void check_witness(void)
+{
+	size_t size = getauxval(AT_PAGESZ);
+	void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct sv_witness witness;
+
+	if (page != MAP_FAILED && sv_witness_take(&witness, (uintptr_t)page, size)) {
+		sv_witness_dismiss(&witness);
+		sv_doctor_report(
+			SV_VERDICT_OK, "stale regions",
+			"--check finds replaced pages with vmsplice, in %d pages of a region",
+			SV_WITNESS_PAGES);
+	} else {
+		sv_doctor_report(
+			SV_VERDICT_WARN, "stale regions",
+			"--check finds unmapped pages, but not replaced ones: vmsplice: %m");
+		sv_doctor_advise("allow vmsplice in the sandbox's seccomp profile");
+	}
+	if (page != MAP_FAILED)
+		munmap(page, size);
+}
+
 static void check_offload(int fd, int option, int value, const char *subject, const char *benefit,
 			  const char *kernel)
 {
@@ -253,6 +276,7 @@ bool sv_doctor_check_host(const struct sv_config *config)
 	check_processors();
 	check_descriptors();
 	check_view();
+	check_witness();
 	printf("\nBetween hosts (--netdev, --addr)\n");
 	check_network();
 	return has_memory && has_registry;

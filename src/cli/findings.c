@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "config/suppressions.h"
 #include "cli/command.h"
 #include "cli/environment.h"
 #include "config/option.h"
+#include "config/suppressions.h"
 
 int sv_findings_print_help(void)
 {

@@ -55,7 +55,8 @@ static bool keep(struct sv_allowances *set, const struct sv_allowance *rule,
 static bool add_rule(struct sv_allowances *set, char *text, struct sv_reason *reason)
 {
 	const char *name = trim(strsep(&text, ":"));
-	struct sv_allowance rule = { .finding = (uint8_t)sv_finding_find(name), .quirk = (uint8_t)sv_quirk_find(name) };
+	struct sv_allowance rule = { .finding = (uint8_t)sv_finding_find(name),
+				     .quirk = (uint8_t)sv_quirk_find(name) };
 
 	if (!name[0] && !text)
 		return true;
@@ -63,7 +64,8 @@ static bool add_rule(struct sv_allowances *set, char *text, struct sv_reason *re
 		set->without_shipped = true;
 		return true;
 	}
-	if (rule.finding == SV_ANY_FINDING && rule.quirk == SV_QUIRK_COUNT && strcasecmp(name, "all") != 0)
+	if (rule.finding == SV_ANY_FINDING && rule.quirk == SV_QUIRK_COUNT &&
+	    strcasecmp(name, "all") != 0)
 		return sv_because(reason, SV_CAUSE_NOT_FOUND,
 				  "there is no finding '%.60s'; `--allow help` describes them",
 				  name);
@@ -134,7 +136,8 @@ uint64_t sv_allowances_spare(const struct sv_allowances *set, const char *progra
 	uint64_t quirks = 0;
 
 	for (const struct sv_allowance *rule = set->rules; rule < set->rules + set->count; rule++)
-		if (rule->quirk != SV_QUIRK_COUNT && (!rule->library[0] || fnmatch(rule->library, program, 0) == 0))
+		if (rule->quirk != SV_QUIRK_COUNT &&
+		    (!rule->library[0] || fnmatch(rule->library, program, 0) == 0))
 			quirks |= SV_QUIRK_BIT(rule->quirk);
 	return quirks;
 }
@@ -151,7 +154,6 @@ void sv_allowances_write(const struct sv_allowances *set, FILE *stream)
 	if (set->without_shipped)
 		(void)fputs("none;", stream);
 	for (const struct sv_allowance *rule = set->rules; rule < set->rules + set->count; rule++)
-		(void)fprintf(stream, "%s%s%s;",
-subject_of(rule),
-			      rule->library[0] ? ":in=" : "", rule->library);
+		(void)fprintf(stream, "%s%s%s;", subject_of(rule), rule->library[0] ? ":in=" : "",
+			      rule->library);
 }

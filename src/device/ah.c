@@ -4,7 +4,6 @@ enum {
 	LOOPBACK_NETWORK = 127,
 	MAX_SERVICE_LEVEL = 15,
 	MAX_PATH_BITS = 127,
-	MAX_FLOW_LABEL = 0xfffff,
 	LAST_RATE = 26, /* Of enum ibv_rate, in the newest headers. */
 };
 
@@ -42,6 +41,7 @@ static bool resolve_global(struct sv_route *route, const struct sv_device *devic
 	return true;
 }
 
+/* NICs cut the flow label to its 20 bits, which UCX relies on. */
 static bool check_fields(const struct ibv_ah_attr *attr, struct sv_reason *reason)
 {
 	const struct {
@@ -53,8 +53,6 @@ static bool check_fields(const struct ibv_ah_attr *attr, struct sv_reason *reaso
 		{ "static_rate", attr->static_rate,
 		  attr->static_rate != 1 && attr->static_rate <= LAST_RATE },
 		{ "src_path_bits", attr->src_path_bits, attr->src_path_bits <= MAX_PATH_BITS },
-		{ "flow_label", attr->grh.flow_label,
-		  !attr->is_global || attr->grh.flow_label <= MAX_FLOW_LABEL },
 	};
 
 	for (size_t i = 0; i < SV_COUNT_OF(fields); i++)

@@ -119,8 +119,7 @@ static void fail_devices(struct sv_process *process, const struct sv_rule *rule)
 		   "the device has failed, %s", reason.text);
 	for (unsigned int i = 0; i < process->device_count; i++)
 		sv_device_announce(process->devices[i], IBV_EVENT_DEVICE_FATAL);
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		sv_table_for_each(qp, &engine->shard.qps, struct sv_qp) {
 			sv_reason_keep(&qp->error, &reason);
 			sv_qp_enter(qp, IBV_QPS_ERR);
@@ -133,8 +132,10 @@ static bool strike_event(struct sv_process *process, const struct sv_fault *faul
 	const struct sv_rule *rule = &fault->rule;
 	bool struck = false;
 
-	sv_for_each_engine(engine, process) if (!sv_list_is_empty(&engine->device->files)) struck |=
-		rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->shard, fault);
+	sv_for_each_engine(engine, process)
+		if (!sv_list_is_empty(&engine->device->files))
+			struck |=
+				rule->kind != SV_FAULT_QP_FATAL || fail_qps(&engine->shard, fault);
 	if (struck && rule->kind == SV_FAULT_DEVICE_FATAL && !process->injection.device_failed)
 		fail_devices(process, rule);
 	return struck;

@@ -122,10 +122,10 @@ static void explain_absence(int error, struct sv_reason *reason)
 
 static struct sv_engine *sibling_with(const struct sv_engine *engine, uint16_t slot)
 {
-	sv_for_each_engine(other,
-			   engine->process) if (sv_shard_has_slot(&other->shard, slot) &&
-						strcmp(other->registry.prefix,
-						       engine->registry.prefix) == 0) return other;
+	sv_for_each_engine(other, engine->process)
+		if (sv_shard_has_slot(&other->shard, slot) &&
+		    strcmp(other->registry.prefix, engine->registry.prefix) == 0)
+			return other;
 	return NULL;
 }
 

@@ -59,8 +59,7 @@ static struct sv_engine *choose_freely(struct sv_device *device, enum sv_tenants
 	struct sv_engine *emptiest = NULL;
 	unsigned int count = 0;
 
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		/* The devices' first engines have one lock between them. */
 		if (engine->device != device || (engine == first && process->device_count > 1))
 			continue;
@@ -99,8 +98,7 @@ static void tie(struct sv_engine *engine, struct sv_engine *other)
 	uint64_t all = engine->ties | engine->bit | other->ties | other->bit;
 
 	sv_process_use_one_lock(engine->process);
-	sv_for_each_engine_in(member, engine->process, all)
-	{
+	sv_for_each_engine_in(member, engine->process, all) {
 		member->ties = all & ~member->bit;
 		member->to_flush |= SV_FLUSH_TIES;
 		sv_engine_set_left(member, SV_LEFT_TIES, true);

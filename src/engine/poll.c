@@ -14,8 +14,7 @@ static bool receive_for_ties(struct sv_engine *engine)
 {
 	bool any = false;
 
-	sv_for_each_engine_in(tied, engine->process, engine->ties)
-	{
+	sv_for_each_engine_in(tied, engine->process, engine->ties) {
 		sv_poll_bump(&tied->polling.count);
 		any |= sv_engine_resume(tied);
 		any |= sv_engine_receive_polled_rings(tied, NULL);
@@ -72,8 +71,7 @@ static bool receive_for_all(struct sv_process *process)
 {
 	bool any = false;
 
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		if (sv_shm_any_input(&engine->shm, true) && sv_engine_try_lock(engine)) {
 			any |= sv_engine_receive_rings(engine);
 			sv_engine_finish(engine);
@@ -103,5 +101,6 @@ void sv_poll_arm(struct sv_engine *engine, struct sv_cq *cq, enum sv_arming armi
 		return;
 	sv_engine_resume(engine);
 	sv_engine_listen(engine);
-	sv_for_each_engine_in(tied, engine->process, engine->ties) sv_engine_wake(tied);
+	sv_for_each_engine_in(tied, engine->process, engine->ties)
+		sv_engine_wake(tied);
 }

@@ -12,7 +12,8 @@
 
 static void discard(struct sv_process *process)
 {
-	sv_for_each_engine(engine, process) free(engine);
+	sv_for_each_engine(engine, process)
+		free(engine);
 	for (unsigned int i = 0; i < process->device_count; i++)
 		free(process->devices[i]);
 	free(process);
@@ -58,7 +59,9 @@ struct sv_process *sv_process_create(const struct sv_config *config, struct sv_r
 
 bool sv_process_is_reentered(const struct sv_process *process)
 {
-	sv_for_each_engine(engine, process) if (sv_lock_is_ours(&engine->own_lock)) return true;
+	sv_for_each_engine(engine, process)
+		if (sv_lock_is_ours(&engine->own_lock))
+			return true;
 	return sv_lock_is_ours(&process->lock);
 }
 
@@ -77,13 +80,16 @@ static bool has_own_lock(const struct sv_engine *engine)
 void sv_process_lock(struct sv_process *process)
 {
 	sv_lock(&process->lock);
-	sv_for_each_engine(engine, process) if (has_own_lock(engine)) sv_lock(&engine->own_lock);
+	sv_for_each_engine(engine, process)
+		if (has_own_lock(engine))
+			sv_lock(&engine->own_lock);
 }
 
 void sv_process_release(struct sv_process *process)
 {
-	sv_for_each_engine(engine, process) if (sv_lock_is_ours(&engine->own_lock))
-		sv_unlock(&engine->own_lock);
+	sv_for_each_engine(engine, process)
+		if (sv_lock_is_ours(&engine->own_lock))
+			sv_unlock(&engine->own_lock);
 	sv_unlock(&process->lock);
 }
 
@@ -91,8 +97,7 @@ bool sv_process_lock_until(struct sv_process *process, uint64_t deadline)
 {
 	if (sv_process_is_reentered(process) || !sv_lock_until(&process->lock, deadline))
 		return false;
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		if (has_own_lock(engine) && !sv_lock_until(&engine->own_lock, deadline)) {
 			sv_process_release(process);
 			return false;
@@ -105,8 +110,7 @@ static void flush(struct sv_process *process)
 {
 	uint64_t due = 0;
 
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		sv_engine_flush(engine);
 		due |= engine->siblings_due;
 		engine->siblings_due = 0;
@@ -124,8 +128,9 @@ void sv_process_catch_up(struct sv_process *process)
 {
 	bool any = false;
 
-	sv_for_each_engine(engine, process) if (sv_shm_any_input(&engine->shm, true)) any |=
-		sv_engine_receive_rings(engine);
+	sv_for_each_engine(engine, process)
+		if (sv_shm_any_input(&engine->shm, true))
+			any |= sv_engine_receive_rings(engine);
 	if (any)
 		flush(process);
 }
@@ -148,8 +153,7 @@ void sv_resume_verb(struct sv_device *device, const char *verb)
 void sv_process_use_one_lock(struct sv_process *process)
 {
 	process->has_one_lock = true;
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		if (has_own_lock(engine)) {
 			atomic_store(&engine->lock, &process->lock);
 			sv_unlock(&engine->own_lock);
@@ -174,22 +178,21 @@ void sv_process_attend(struct sv_device *device)
 void sv_process_count(const struct sv_device *device, uint64_t counters[SV_COUNTER_COUNT])
 {
 	memset(counters, 0, SV_COUNTER_COUNT * sizeof(*counters));
-	sv_for_each_engine(
-		engine, sv_process_of(device)) for (size_t i = 0; engine->device == device &&
-								  i < SV_COUNTER_COUNT;
-						    i++) counters[i] += engine->shard.counters[i];
+	sv_for_each_engine(engine, sv_process_of(device))
+		for (size_t i = 0; engine->device == device && i < SV_COUNTER_COUNT; i++)
+			counters[i] += engine->shard.counters[i];
 }
 
 void sv_process_publish(struct sv_process *process)
 {
-	sv_for_each_engine(engine, process) sv_totals_publish(
-		&engine->device->config, engine->shard.counters, engine->published);
+	sv_for_each_engine(engine, process)
+		sv_totals_publish(&engine->device->config, engine->shard.counters,
+				  engine->published);
 }
 
 static bool has_unsent_packets(const struct sv_process *process)
 {
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		sv_list_for_each(path, &engine->stalled, struct sv_path, stalled_node)
 			if (path->backlog_count || path->kind == SV_PATH_NETWORK)
 				return true;
@@ -205,23 +208,25 @@ static void send_the_rest(struct sv_process *process)
 	uint64_t deadline = sv_now() + EXIT_PATIENCE;
 
 	flush(process);
-	sv_for_each_engine(engine, process) sv_tap_release_all(&engine->tap);
+	sv_for_each_engine(engine, process)
+		sv_tap_release_all(&engine->tap);
 	flush(process);
 	while (has_unsent_packets(process) && sv_now() < deadline) {
 		sv_process_unlock(process);
 		sv_sleep(SV_MILLISECOND);
 		sv_process_lock(process);
-		sv_for_each_engine(engine, process) sv_engine_progress(engine);
+		sv_for_each_engine(engine, process)
+			sv_engine_progress(engine);
 	}
 	sv_process_publish(process);
 }
 
 static bool is_unused(const struct sv_process *process)
 {
-	sv_for_each_engine(engine,
-			   process) if (engine->client || engine->starting ||
-					engine->shard.qps.count ||
-					!sv_list_is_empty(&engine->device->files)) return false;
+	sv_for_each_engine(engine, process)
+		if (engine->client || engine->starting || engine->shard.qps.count ||
+		    !sv_list_is_empty(&engine->device->files))
+			return false;
 	return !process->stopping;
 }
 
@@ -234,17 +239,18 @@ void sv_process_stop_if_unused(struct sv_process *process)
 	if (!is_unused(process))
 		return;
 	process->stopping = true;
-	sv_for_each_engine(engine, process)
-	{
+	sv_for_each_engine(engine, process) {
 		if (sv_engine_is_running(engine)) {
 			running |= engine->bit;
 			sv_thread_ask_to_stop(engine);
 		}
 	}
 	sv_process_unlock(process);
-	sv_for_each_engine_in(engine, process, running) pthread_join(engine->thread.id, NULL);
+	sv_for_each_engine_in(engine, process, running)
+		pthread_join(engine->thread.id, NULL);
 	sv_process_lock(process);
-	sv_for_each_engine_in(engine, process, running) sv_engine_close(engine);
+	sv_for_each_engine_in(engine, process, running)
+		sv_engine_close(engine);
 	sv_capture_close(&process->capture);
 	process->capture.owner = 0;
 	process->stopping = false;
@@ -255,7 +261,8 @@ void sv_process_forked(struct sv_process *process)
 	sv_lock_forked(&process->lock);
 	process->stopping = false;
 	process->thread_count = 0;
-	sv_for_each_engine(engine, process) sv_engine_forked(engine);
+	sv_for_each_engine(engine, process)
+		sv_engine_forked(engine);
 	sv_capture_close(&process->capture);
 }
 
@@ -264,8 +271,9 @@ void sv_process_exit(struct sv_process *process)
 	if (!sv_process_lock_until(process, sv_now() + EXIT_PATIENCE))
 		return;
 	if (process->devices[0]->pid == getpid()) {
-		sv_for_each_engine(engine, process) if (engine->client)
-			engine->client->exiting(engine->client);
+		sv_for_each_engine(engine, process)
+			if (engine->client)
+				engine->client->exiting(engine->client);
 		send_the_rest(process);
 	}
 	sv_process_release(process);

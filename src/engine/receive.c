@@ -246,7 +246,8 @@ SV_NOINLINE void sv_engine_settle(struct sv_engine *engine)
 	}
 	engine->to_flush &= SV_FLUSH_TIES;
 	stamp_timers(engine);
-	sv_for_each_engine_in(tied, engine->process, engine->ties) stamp_timers(tied);
+	sv_for_each_engine_in(tied, engine->process, engine->ties)
+		stamp_timers(tied);
 }
 
 /* Returns the engines that have something to receive afterwards. */
@@ -271,8 +272,7 @@ void sv_engine_run_siblings(struct sv_process *process, uint64_t due, bool all_l
 	for (int round = 0; due && round < SIBLING_ROUNDS; round++) {
 		uint64_t later = 0;
 
-		sv_for_each_engine_in(engine, process, due)
-		{
+		sv_for_each_engine_in(engine, process, due) {
 			if (all_locked) {
 				later |= run_sibling(engine);
 			} else if (sv_engine_enter(engine)) {
@@ -284,8 +284,7 @@ void sv_engine_run_siblings(struct sv_process *process, uint64_t due, bool all_l
 		}
 		due = later;
 	}
-	sv_for_each_engine_in(engine, process, due)
-	{
+	sv_for_each_engine_in(engine, process, due) {
 		if (all_locked) {
 			sv_engine_wake(engine);
 		} else if (sv_engine_enter(engine)) {

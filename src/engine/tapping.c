@@ -74,7 +74,8 @@ bool sv_tapping_add_faults(struct sv_process *process, const char *text,
 
 	if (!sv_faults_add(faults, text, sv_now(), error))
 		return false;
-	sv_for_each_engine(engine, process) has_qps |= engine->shard.qps.count;
+	sv_for_each_engine(engine, process)
+		has_qps |= engine->shard.qps.count;
 	for (unsigned int i = first; i < faults->count; i++)
 		faults->list[i].late = has_qps;
 	for (unsigned int i = 0; i < process->device_count; i++)

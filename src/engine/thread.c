@@ -177,8 +177,9 @@ static bool choose_to_watch_network(struct sv_engine *engine, const struct sv_lo
 
 static bool has_armed_cqs(const struct sv_engine *engine)
 {
-	sv_for_each_engine_in(other, engine->process,
-			      engine->ties | engine->bit) if (other->shard.armed_cqs) return true;
+	sv_for_each_engine_in(other, engine->process, engine->ties | engine->bit)
+		if (other->shard.armed_cqs)
+			return true;
 	return false;
 }
 

@@ -32,8 +32,8 @@ static void print_command(FILE *out, const json_t *report)
 {
 	const json_t *word;
 
-	sv_for_each_in(word, report, "command")(void)
-		fprintf(out, "%s%s", word_index ? " " : "", json_string_value(word));
+	sv_for_each_in(word, report, "command")
+		(void)fprintf(out, "%s%s", word_index ? " " : "", json_string_value(word));
 }
 
 static void print_failure(FILE *out, const json_t *run)
@@ -67,8 +67,7 @@ static void print_faults(FILE *out, const json_t *report)
 	if (!sv_count_in(report, "faults"))
 		return;
 	(void)fputs("    <properties>\n", out);
-	sv_for_each_in(fault, report, "faults")
-	{
+	sv_for_each_in(fault, report, "faults") {
 		(void)fputs("      <property name=\"strikes of ", out);
 		sv_text_print_xml(out, sv_text_in(fault, "rule"), true);
 		(void)fprintf(out, "\" value=\"%lld\"/>\n", sv_number_in(fault, "strikes"));
@@ -90,8 +89,7 @@ void sv_junit_print(FILE *out, const json_t *report)
 		      sv_count_in(report, "runs") + stopped, failures, stopped,
 		      json_number_value(json_object_get(report, "seconds")));
 	print_faults(out, report);
-	sv_for_each_in(run, report, "runs")
-	{
+	sv_for_each_in(run, report, "runs") {
 		open_case(out, report, sv_text_in(run, "name"),
 			  json_number_value(json_object_get(run, "seconds")));
 		if (!sv_result_passed(run))

@@ -81,8 +81,7 @@ static void print_processes(FILE *out, const char *heading, const json_t *run)
 	if (!sv_count_in(run, "left_running"))
 		return;
 	(void)fprintf(out, "  %s:", heading);
-	sv_for_each_in(process, run, "left_running")
-	{
+	sv_for_each_in(process, run, "left_running") {
 		(void)fputs(process_index ? ", " : " ", out);
 		if (process_index == MOST_ENTRIES) {
 			(void)fputs("and more", out);
@@ -143,8 +142,7 @@ static void print_entries(FILE *out, const json_t *run, const char *list)
 {
 	const json_t *entry;
 
-	sv_for_each_in(entry, run, list)
-	{
+	sv_for_each_in(entry, run, list) {
 		if (entry_index == MOST_ENTRIES) {
 			say(out, "  and %zu more; --report has them all",
 			    sv_count_in(run, list) - MOST_ENTRIES);
@@ -158,8 +156,7 @@ static void print_explanations(FILE *out, const json_t *run, const char *list, s
 {
 	const json_t *entry;
 
-	sv_for_each_in(entry, run, list)
-	{
+	sv_for_each_in(entry, run, list) {
 		const char *fix = sv_text_in(entry, "fix");
 
 		if (entry_index >= first && entry_index < first + MOST_ENTRIES)
@@ -196,7 +193,8 @@ void sv_print_evidence(FILE *out, const json_t *run)
 			sv_status_print(out, json_object_get(run, "status"));
 		say(out, "  If it only needs more time, raise --timeout.");
 	}
-	sv_for_each_in(path, run, "kept") say(out, "  kept %s", json_string_value(path));
+	sv_for_each_in(path, run, "kept")
+		say(out, "  kept %s", json_string_value(path));
 }
 
 static void print_quirk(FILE *out, const json_t *quirk)
@@ -225,7 +223,8 @@ static void print_narrowing(FILE *out, const json_t *narrowing)
 		return;
 	say(out, "It fails with only %s:",
 	    sv_count_in(narrowing, "quirks") == 1 ? "this quirk" : "these quirks");
-	sv_for_each_in(quirk, narrowing, "quirks") print_quirk(out, quirk);
+	sv_for_each_in(quirk, narrowing, "quirks")
+		print_quirk(out, quirk);
 }
 
 void sv_print_diagnosis(FILE *out, const json_t *run)
@@ -253,8 +252,7 @@ static void print_faults(FILE *out, const json_t *report)
 {
 	const json_t *fault;
 
-	sv_for_each_in(fault, report, "faults")
-	{
+	sv_for_each_in(fault, report, "faults") {
 		long long strikes = sv_number_in(fault, "strikes");
 
 		if (strikes)

@@ -23,8 +23,9 @@ static json_t *fault_of(json_t *document, const char *rule)
 {
 	json_t *fault;
 
-	sv_for_each_in(fault, document,
-		       "faults") if (strcmp(sv_text_in(fault, "rule"), rule) == 0) return fault;
+	sv_for_each_in(fault, document, "faults")
+		if (strcmp(sv_text_in(fault, "rule"), rule) == 0)
+			return fault;
 	fault = json_pack("{s:o, s:i}", "rule", sv_text_json(rule, SIZE_MAX), "strikes", 0);
 	json_array_append_new(json_object_get(document, "faults"), fault);
 	return fault;
@@ -122,8 +123,9 @@ void sv_test_report_add(struct sv_test_report *report, json_t *run)
 	add_to(document, "failed_runs", !sv_result_passed(run));
 	if (sv_count_in(run, "device_users"))
 		json_object_set_new(document, "used_the_device", json_true());
-	sv_for_each_in(entry, run, "strikes") add_to(fault_of(document, sv_text_in(entry, "name")),
-						     "strikes", sv_number_in(entry, "count"));
+	sv_for_each_in(entry, run, "strikes")
+		add_to(fault_of(document, sv_text_in(entry, "name")), "strikes",
+		       sv_number_in(entry, "count"));
 	sv_for_each_in(entry, run, "leaks")
 		add_leak(report, entry, sv_first_in(run, "failed_calls"));
 	/* These are bulky, and of use only in explaining a failure. */

@@ -31,7 +31,9 @@ json_t *sv_result_entry(const json_t *run, const char *list, const char *name)
 {
 	json_t *entry;
 
-	sv_for_each_in(entry, run, list) if (strcmp(sv_text_in(entry, "name"), name) == 0) break;
+	sv_for_each_in(entry, run, list)
+		if (strcmp(sv_text_in(entry, "name"), name) == 0)
+			break;
 	return entry;
 }
 

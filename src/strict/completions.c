@@ -68,8 +68,11 @@ static uint64_t choose_delay(struct sv_qp *qp, const struct sv_cqe *cqe, bool is
 	if (passed)
 		sv_strict_note_send(qp, SV_QUIRK_RECEIVE_PASSES_SEND, number - 1);
 	if (late && is_receive)
-		sv_strict_note(qp->device, SV_QUIRK_LATE_COMPLETION, sv_check_origin_of_receive(qp),
-			       "wr %" PRIu64 " of qp @%u, a receive", cqe->wc.wr_id, qp->ordinal);
+		sv_strict_note(
+			qp->device, SV_QUIRK_LATE_COMPLETION, sv_check_origin_of_receive(qp),
+			"%s of qp @%u, a receive",
+			SV_REQUEST_NAME(qp->srq ? &qp->srq->object : &qp->object, cqe->wc.wr_id),
+			qp->ordinal);
 	else if (late)
 		sv_strict_note_send(qp, SV_QUIRK_LATE_COMPLETION, number - 1);
 	return SV_MAX(late, passed);

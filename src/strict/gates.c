@@ -1,6 +1,8 @@
 #include "strict/gates.h"
 
 #include "base/descriptor.h"
+#include "check/report.h"
+#include "check/sends.h"
 #include "strict/staging.h"
 
 #define STALL (30 * SV_MILLISECOND)
@@ -62,6 +64,10 @@ static uint64_t choose_start_delay(struct sv_qp *qp, uint32_t number)
 		{ SV_QUIRK_LONG_STALL, stall(qp, number) },
 	};
 
+	/* A datagram from a buffer that is known to change would be torn, as UCX's are. */
+	if (qp->type == IBV_QPT_UD && sv_check_allows(qp->device, SV_FINDING_BUFFER_CHANGED,
+						      sv_check_origin_of_send(qp, number)))
+		return 0;
 	for (size_t i = 0; i < SV_COUNT_OF(delays); i++) {
 		if (delays[i].delay)
 			sv_strict_note_send(qp, delays[i].id, number);

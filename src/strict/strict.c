@@ -118,7 +118,7 @@ void sv_strict_note_send(struct sv_qp *qp, enum sv_quirk_id id, uint32_t index)
 {
 	const struct sv_send_wqe *wqe = sv_send_queue_at(&qp->sq, index);
 
-	sv_strict_note(qp->device, id, sv_check_origin_of_send(qp, index),
-		       "wr %" PRIu64 " of qp @%u, a %s", wqe->wr_id, qp->ordinal,
+	sv_strict_note(qp->device, id, sv_check_origin_of_send(qp, index), "%s of qp @%u, a %s",
+		       SV_REQUEST_NAME(&qp->object, wqe->wr_id), qp->ordinal,
 		       sv_wr_opcode_name(wqe->opcode));
 }

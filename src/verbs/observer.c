@@ -81,7 +81,7 @@ struct sv_cqe sv_observer_take(struct sv_cq *cq)
 	if (device->checker)
 		sv_check_polling(cq);
 	if (qp && device->checker) {
-		sv_check_polled_sends(qp);
+		sv_check_polled_sends(qp, is_receive);
 		sv_check_polled_landings(qp);
 	}
 	if (qp)

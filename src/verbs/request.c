@@ -136,8 +136,10 @@ static void report_device(struct sv_report *report, const struct sv_device *devi
 	SET_TEXT(record.name, device->config.name);
 	sv_process_count(device, record.counters);
 	ADD(report, SV_RECORD_DEVICE, record);
-	sv_for_each_engine(engine, sv_process_of(device)) if (engine->device == device)
-		sv_table_for_each(qp, &engine->shard.qps, struct sv_qp) report_qp(report, qp);
+	sv_for_each_engine(engine, sv_process_of(device))
+		if (engine->device == device)
+			sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
+				report_qp(report, qp);
 	sv_list_for_each(file, &device->files, struct sv_file, node)
 		report_file(report, file);
 }
@@ -162,7 +164,9 @@ static void report_status(struct sv_report *report, const struct sv_process *pro
 
 static bool has_qp(const struct sv_process *process, uint32_t number)
 {
-	sv_for_each_engine(engine, process) if (sv_qp_find(&engine->shard, number)) return true;
+	sv_for_each_engine(engine, process)
+		if (sv_qp_find(&engine->shard, number))
+			return true;
 	return false;
 }
 

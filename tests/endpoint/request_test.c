@@ -1,4 +1,5 @@
 /* Requests, prepared calls and memory, and what closing does to them. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "fixture.h"
@@ -446,6 +447,23 @@ static void a_region_is_released_only_by_its_owner(int rank)
 	gives_null(sve_alloc(end.endpoint, 8, IBV_ACCESS_REMOTE_WRITE), EINVAL, "ibv_reg_mr");
 }
 
+static void a_finding_gives_the_requests_context(int rank)
+{
+	struct end end;
+
+	assert_int_equal(setenv("SOFTVERBS_CHECK", "1", 1), 0);
+	open_connected(&end, NULL);
+	if (rank == CLIENT) {
+		succeeds(sve_write(end.endpoint, sve_slice(end.mr, 0, 1000), end.remote_addr,
+				   end.rkey, &end));
+		fill_pattern(end.bytes, 1000, 1);
+		next_event(end.group, SVE_EVENT_COMPLETED, 0);
+		expect_log("request %p: the send buffer", (void *)&end);
+	}
+	barrier();
+	peer_vanish();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -466,6 +484,7 @@ int main(int argc, char **argv)
 		SCENARIO(closing_a_group_flushes_each_request_once, 2),
 		SCENARIO(an_unsignaled_success_is_not_flushed_at_close, 2),
 		SCENARIO(a_region_is_released_only_by_its_owner, 2),
+		SCENARIO(a_finding_gives_the_requests_context, 2),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 from rig.hosts import NETDEV, have_namespaces, host, switched_hosts
-from rig.processes import BUILD_DIR, on_device, run
+from rig.processes import BUILD_DIR, SOFTVERBS, on_device, run
 
 PROGRAM = str(BUILD_DIR / "tests/stacks/mpi_check")
 MPIRUN = ("mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
@@ -44,6 +44,11 @@ class OpenMpi(unittest.TestCase):
         with host() as only:
             given = self.run_eight_ranks([*only.enter, *MPIRUN], on_device())
             self.assertGreaterEqual(counter([*only.enter, *on_device()], "sent_bytes"), sum(given))
+
+    def test_no_false_alarm_under_softverbs_test(self):
+        with host() as only:
+            run([*only.enter, SOFTVERBS, "test", "--runs", "3", "--timeout", "120", "--", *MPIRUN,
+                 "-n", "4", PROGRAM], 2 * DEADLINE)
 
     @unittest.skipUnless(have_namespaces(), "network namespaces are forbidden")
     def test_two_ranks_on_each_of_four_hosts(self):

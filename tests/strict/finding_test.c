@@ -1,4 +1,5 @@
-/* The findings about races, settings and buffers that the device owns, each beside its correct use. */
+/* The findings about races, settings and buffers that the device owns, each beside its correct use.
+ */
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -79,7 +80,9 @@ static void replaced_pages_are_found_when_a_peer_uses_them(void)
 
 	open_joined(&a, &b);
 	if (is_wrong())
-		assert_ptr_equal(mmap(b.buffer, b.options.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), b.buffer);
+		assert_ptr_equal(mmap(b.buffer, b.options.size, PROT_READ | PROT_WRITE,
+				      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+				 b.buffer);
 	fill_bytes(b.buffer, b.options.size, 7);
 	write_from(&a, a.buffer, a.mr);
 	expect_verdict("stale-region");
@@ -95,6 +98,21 @@ static void a_store_to_a_posted_receive_is_found(void)
 	post_send(&a, IBV_WR_SEND, 2, 0, 64);
 	expect_success(b.recv_cq, 1);
 	expect_verdict("destination-changed");
+}
+
+static void a_datagram_to_itself_frees_its_buffer_once_received(void)
+{
+	struct side side;
+
+	assert_int_equal(setenv("SOFTVERBS_CHECK", "1", 1), 0);
+	side_open_looped(&side, &(struct side_options){ .type = IBV_QPT_UD });
+	post_recv(&side, 1, 4096, 128);
+	post_send(&side, IBV_WR_SEND, 2, 0, 64);
+	if (!is_wrong())
+		expect_success(side.recv_cq, 1);
+	store_word(side.buffer, 5);
+	expect_success(side.send_cq, 2);
+	expect_verdict("buffer-changed");
 }
 
 static void a_shared_receive_buffer_is_found(void)
@@ -217,6 +235,7 @@ int main(int argc, char **argv)
 		BOTH_WAYS(discarded_pages_are_found_when_used),
 		BOTH_WAYS(replaced_pages_are_found_when_a_peer_uses_them),
 		BOTH_WAYS(a_store_to_a_posted_receive_is_found),
+		BOTH_WAYS(a_datagram_to_itself_frees_its_buffer_once_received),
 		BOTH_WAYS(a_shared_receive_buffer_is_found),
 		BOTH_WAYS(a_missing_fence_is_found),
 		BOTH_WAYS(a_packet_before_rtr_is_found),

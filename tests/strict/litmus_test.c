@@ -31,7 +31,8 @@ struct litmus {
 	int access;
 };
 
-static void post(const struct side *side, enum ibv_wr_opcode opcode, size_t from, size_t to, uint32_t length, unsigned int flags)
+static void post(const struct side *side, enum ibv_wr_opcode opcode, size_t from, size_t to,
+		 uint32_t length, unsigned int flags)
 {
 	struct ibv_sge sge = side_sge(side, from, length);
 	struct ibv_send_wr wr = side_wr(side, opcode, 0, &sge, to);
@@ -66,7 +67,8 @@ static void announce(const struct side *from, const struct side *to)
 static bool read_sees_a_later_write(struct world *world)
 {
 	post(&world->a, IBV_WR_RDMA_READ, DATA, DATA, LENGTH, 0);
-	post(&world->a, IBV_WR_RDMA_WRITE, SOURCE, DATA, LENGTH, world->careful ? IBV_SEND_FENCE : 0);
+	post(&world->a, IBV_WR_RDMA_WRITE, SOURCE, DATA, LENGTH,
+	     world->careful ? IBV_SEND_FENCE : 0);
 	finish(world->a.send_cq, 2);
 	return has_value(world, &world->a, DATA);
 }
@@ -125,7 +127,8 @@ static bool completion_comes_before_data(struct world *world)
 
 static bool a_later_store_is_sent(struct world *world)
 {
-	post(&world->a, IBV_WR_RDMA_WRITE, SOURCE, DATA, LENGTH, world->careful ? IBV_SEND_INLINE : 0);
+	post(&world->a, IBV_WR_RDMA_WRITE, SOURCE, DATA, LENGTH,
+	     world->careful ? IBV_SEND_INLINE : 0);
 	store_word(world->a.buffer + SOURCE, 0);
 	announce(&world->a, &world->b);
 	finish(world->a.send_cq, 2);
@@ -270,16 +273,19 @@ static void writes_land_in_order_by_default(void)
 
 int main(int argc, char **argv)
 {
-	struct scenario scenarios[2 * COUNT_OF(tests) + 1] = { SOLO(writes_land_in_order_by_default) };
+	struct scenario scenarios[2 * COUNT_OF(tests) + 1] = { SOLO(
+		writes_land_in_order_by_default) };
 	static char names[COUNT_OF(scenarios)][64];
 
 	for (size_t i = 1; i < COUNT_OF(scenarios); i++) {
 		int index = (int)(i - 1) / 2;
 
-		(void)snprintf(names[i], sizeof(names[i]), "%s/%s", i % 2 ? "allowed" : "forbidden", tests[index].quirk);
+		(void)snprintf(names[i], sizeof(names[i]), "%s/%s", i % 2 ? "allowed" : "forbidden",
+			       tests[index].quirk);
 		scenarios[i] = (struct scenario){
 			.name = names[i],
-			.play_alone = i % 2 ? the_allowed_outcome_appears : the_forbidden_outcome_never_does,
+			.play_alone = i % 2 ? the_allowed_outcome_appears
+					    : the_forbidden_outcome_never_does,
 			.peers = 1,
 			.param = index,
 		};

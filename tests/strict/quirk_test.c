@@ -1,7 +1,10 @@
 /* The quirks of contents, grants and identity: each shows when it is on, and not when it is off. */
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "support/pair.h"
 
@@ -15,28 +18,22 @@ static struct ibv_device_attr query_device(const struct side *side)
 
 static struct ibv_qp_cap grant(const struct side *side)
 {
-	struct ibv_qp_init_attr init = { .send_cq = side->send_cq, .recv_cq = side->recv_cq, .qp_type = IBV_QPT_RC, .cap = { 5, 5, 1, 1, 0 } };
+	struct ibv_qp_init_attr init = { .send_cq = side->send_cq,
+					 .recv_cq = side->recv_cq,
+					 .qp_type = IBV_QPT_RC,
+					 .cap = { 5, 5, 1, 1, 0 } };
 
 	expect_ok(ibv_destroy_qp(must(ibv_create_qp(side->pd, &init))));
 	return init.cap;
 }
 
-static bool an_event_finds_nothing(struct side *side)
+static bool an_old_completion_raises_an_event(struct side *side)
 {
-	for (uint64_t i = 0; i < 16; i++) {
-		post_send(side, IBV_WR_RDMA_WRITE, i, 0, 8);
-		expect_success(side->send_cq, i);
-		expect_ok(ibv_req_notify_cq(side->send_cq, 0));
-		if (becomes_readable(side->channel->fd, 0))
-			return true;
-		side_close(side);
-		side_open_looped(side, &(struct side_options){ .channel = true });
-		post_send(side, IBV_WR_RDMA_WRITE, i, 0, 8);
-		sleep_ms(2);
-		expect_ok(ibv_req_notify_cq(side->send_cq, 0));
-		expect_success(side->send_cq, i);
-	}
-	return false;
+	post_recv(side, 1, 0, 64);
+	qp_move(side->qp, IBV_QPS_ERR);
+	for (int i = 0; i < 16; i++)
+		expect_ok(ibv_req_notify_cq(side->recv_cq, 0));
+	return becomes_readable(side->channel->fd, 0);
 }
 
 static bool a_flush_has_a_length(struct side *side)
@@ -64,7 +61,8 @@ static bool a_grh_begins_with_garbage(struct side *side)
 
 static bool device_memory_is_dirty(struct side *side)
 {
-	struct ibv_dm *memory = must(ibv_alloc_dm(side->context, &(struct ibv_alloc_dm_attr){ .length = 64 }));
+	struct ibv_dm *memory =
+		must(ibv_alloc_dm(side->context, &(struct ibv_alloc_dm_attr){ .length = 64 }));
 	uint64_t word;
 
 	expect_ok(ibv_memcpy_from_dm(&word, memory, 0, sizeof(word)));
@@ -99,8 +97,14 @@ static bool few_reads_are_offered(struct side *side)
 
 static bool registering_is_limited(struct side *side)
 {
-	enum { SIZE = 16 << 20 };
+	enum {
+		SIZE = 16 << 20
+	};
 
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[2] = { 0 };
+
+	assert_int_equal(syscall(SYS_capset, &header, none), 0);
 	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }), 0);
 	return !ibv_reg_mr(side->pd, map_pages(SIZE), SIZE, IBV_ACCESS_LOCAL_WRITE);
 }
@@ -146,7 +150,7 @@ static const struct {
 	const char *name;
 	bool (*shows)(struct side *side);
 } quirks[] = {
-	{ "extra-event", an_event_finds_nothing },
+	{ "extra-event", an_old_completion_raises_an_event },
 	{ "failed-wc-garbage", a_flush_has_a_length },
 	{ "unused-wc-garbage", a_write_has_an_immediate },
 	{ "grh-garbage", a_grh_begins_with_garbage },
@@ -176,7 +180,8 @@ static void only_the_quirk_shows_it(int rank)
 	char rule[128];
 	struct side side;
 
-	(void)snprintf(rule, sizeof(rule), "%s:in=%s", name, rank == SPARED ? program_invocation_short_name : "another");
+	(void)snprintf(rule, sizeof(rule), "%s:in=%s", name,
+		       rank == SPARED ? program_invocation_short_name : "another");
 	assert_int_equal(setenv("SOFTVERBS_ALLOW", rule, 1), 0);
 	assert_int_equal(setenv("SOFTVERBS_STRICT", rank == OFF ? "0" : name, 1), 0);
 	assert_int_equal(setenv("SOFTVERBS_SEED", "1", 1), 0);
@@ -189,6 +194,9 @@ int main(int argc, char **argv)
 	struct scenario scenarios[COUNT_OF(quirks)];
 
 	for (size_t i = 0; i < COUNT_OF(quirks); i++)
-		scenarios[i] = (struct scenario){ .name = quirks[i].name, .play = only_the_quirk_shows_it, .peers = 3, .param = (int)i };
+		scenarios[i] = (struct scenario){ .name = quirks[i].name,
+						  .play = only_the_quirk_shows_it,
+						  .peers = 3,
+						  .param = (int)i };
 	return RUN_SCENARIOS(scenarios, argc, argv);
 }

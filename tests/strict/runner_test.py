@@ -103,7 +103,7 @@ class Runner(unittest.TestCase):
 
     def test_a_log_file_has_the_time_and_the_pid(self):
         self.softverbs(99, "run", "--check", "--log-file", "log", CARELESS, "finding")
-        self.assertRegex((self.scratch / "log").read_text(), r"\d\d:\d\d:\d\d.*\d+.*cq-too-small")
+        self.assertRegex((self.scratch / "log").read_text(), r"^\d+\.\d{6} pid \d+ .*cq-too-small")
 
     def test_the_manual_lists_every_quirk_and_finding(self):
         manual = (SOURCE_DIR / "docs/testing.md").read_text()

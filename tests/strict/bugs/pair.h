@@ -21,11 +21,11 @@
 #define OR(value, fallback) ((value) ? (value) : (fallback))
 #define RW (PROT_READ | PROT_WRITE)
 #define ANON (MAP_PRIVATE | MAP_ANONYMOUS)
-#define ACCESS                                                                                     \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |               \
+#define ACCESS                                                                       \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
 	 IBV_ACCESS_REMOTE_ATOMIC)
 #define SIGNALED IBV_SEND_SIGNALED
-#define MAKE(...) make((struct options){__VA_ARGS__})
+#define MAKE(...) make((struct options){ __VA_ARGS__ })
 
 struct options {
 	int depth, cqe, max_inline, more_access, mtu, rd_atomic, dest_rd_atomic, static_rate;
@@ -146,10 +146,14 @@ HELPER struct conn *make(struct options o)
 	}
 	c->o = o;
 	struct ibv_qp_init_attr init = {
-		.send_cq = c->cq, .recv_cq = c->cq, .qp_type = IBV_QPT_RC,
-		.cap = {o.depth, o.depth, 1, 1, o.max_inline},
+		.send_cq = c->cq,
+		.recv_cq = c->cq,
+		.qp_type = IBV_QPT_RC,
+		.cap = { o.depth, o.depth, 1, 1, o.max_inline },
 	};
-	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ACCESS};
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .port_num = 1,
+				    .qp_access_flags = ACCESS };
 
 	T(c->qp = ibv_create_qp(pd, &init));
 	T(!ibv_modify_qp(c->qp, &attr,
@@ -159,7 +163,7 @@ HELPER struct conn *make(struct options o)
 
 HELPER struct address address_of(struct conn *c)
 {
-	return (struct address){c->qp->qp_num, c->mr->rkey, (uintptr_t)c->buf, gid};
+	return (struct address){ c->qp->qp_num, c->mr->rkey, (uintptr_t)c->buf, gid };
 }
 
 HELPER void exchange(struct conn *c)
@@ -172,18 +176,26 @@ HELPER void exchange(struct conn *c)
 HELPER void bring_up(struct conn *c)
 {
 	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_RTR, .path_mtu = OR((enum ibv_mtu)c->o.mtu, port.active_mtu),
-		.dest_qp_num = c->remote.qpn, .max_dest_rd_atomic = OR(c->o.dest_rd_atomic, 4),
-		.min_rnr_timer = 12, .timeout = 14, .retry_cnt = 6, .rnr_retry = 7,
+		.qp_state = IBV_QPS_RTR,
+		.path_mtu = OR((enum ibv_mtu)c->o.mtu, port.active_mtu),
+		.dest_qp_num = c->remote.qpn,
+		.max_dest_rd_atomic = OR(c->o.dest_rd_atomic, 4),
+		.min_rnr_timer = 12,
+		.timeout = 14,
+		.retry_cnt = 6,
+		.rnr_retry = 7,
 		.max_rd_atomic = OR(c->o.rd_atomic, 4),
-		.ah_attr = {.is_global = 1, .port_num = 1, .static_rate = c->o.static_rate,
-			    .grh = {.dgid = c->remote.gid, .hop_limit = 64,
-				    .sgid_index = c->o.gid_index_0 ? 0 : gid_index}},
+		.ah_attr = { .is_global = 1,
+			     .port_num = 1,
+			     .static_rate = c->o.static_rate,
+			     .grh = { .dgid = c->remote.gid,
+				      .hop_limit = 64,
+				      .sgid_index = c->o.gid_index_0 ? 0 : gid_index } },
 	};
 
 	T(!ibv_modify_qp(c->qp, &attr,
-			 IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-				 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+			 IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
 	attr.qp_state = IBV_QPS_RTS;
 	T(!ibv_modify_qp(c->qp, &attr,
 			 IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
@@ -201,10 +213,14 @@ HELPER struct conn *join(struct conn *c)
 HELPER void post(struct conn *c, enum ibv_wr_opcode opcode, uint64_t id, size_t at, size_t length,
 		 size_t remote_at, int flags)
 {
-	struct ibv_sge sge = {(uintptr_t)c->buf + at, length, c->mr->lkey};
+	struct ibv_sge sge = { (uintptr_t)c->buf + at, length, c->mr->lkey };
 	struct ibv_send_wr *bad, wr = {
-		.wr_id = id, .sg_list = &sge, .num_sge = length > 0, .opcode = opcode,
-		.send_flags = flags, .wr.rdma = {c->remote.addr + remote_at, c->remote.rkey},
+		.wr_id = id,
+		.sg_list = &sge,
+		.num_sge = length > 0,
+		.opcode = opcode,
+		.send_flags = flags,
+		.wr.rdma = { c->remote.addr + remote_at, c->remote.rkey },
 	};
 
 	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
@@ -216,15 +232,15 @@ HELPER void post(struct conn *c, enum ibv_wr_opcode opcode, uint64_t id, size_t 
 
 HELPER void receive(struct conn *c, uint64_t id, size_t at, size_t length)
 {
-	struct ibv_sge sge = {(uintptr_t)c->buf + at, length, c->mr->lkey};
-	struct ibv_recv_wr *bad, wr = {.wr_id = id, .sg_list = &sge, .num_sge = 1};
+	struct ibv_sge sge = { (uintptr_t)c->buf + at, length, c->mr->lkey };
+	struct ibv_recv_wr *bad, wr = { .wr_id = id, .sg_list = &sge, .num_sge = 1 };
 
 	T(!ibv_post_recv(c->qp, &wr, &bad));
 }
 
 HELPER struct ibv_wc any_wc(struct conn *c)
 {
-	struct ibv_wc wc = {0};
+	struct ibv_wc wc = { 0 };
 	int count;
 
 	for (unsigned turn = 1; !(count = ibv_poll_cq(c->cq, 1, &wc)); turn++)
@@ -244,7 +260,7 @@ HELPER struct ibv_wc good_wc(struct conn *c)
 
 HELPER void to_error(struct conn *c)
 {
-	T(!ibv_modify_qp(c->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
+	T(!ibv_modify_qp(c->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
 }
 
 HELPER int finish(void)

@@ -109,7 +109,7 @@ class Runner(unittest.TestCase):
         manual = (SOURCE_DIR / "docs/testing.md").read_text()
         tables = "".join((SOURCE_DIR / "src" / name).read_text()
                          for name in ("config/quirk_table.h", "explain/finding_table.h"))
-        self.assertEqual(set(re.findall(r"(?m)^\| `([a-z-]+)`\*? \|", manual)),
+        self.assertEqual(set(re.findall(r"(?m)^\| `([a-z-]+)`\*? \|.*\|.*\|$", manual)),
                          set(re.findall(r'(?m)^(?:QUIRK|FINDING)\(\w+, "([a-z-]+)"', tables)))
 
     def test_the_shipped_rules_are_valid(self):

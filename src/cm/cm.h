@@ -35,7 +35,7 @@ enum sv_cm_event_type {
 	SV_CM_EVENT_UNREACHABLE,   /* A request or a REP went unanswered. */
 	SV_CM_EVENT_DISCONNECTED,  /* At most once. */
 	SV_CM_EVENT_DREP_OVERDUE,  /* The owner left a DREQ unanswered, so the CM has answered. */
-	SV_CM_EVENT_STALE,	   /* The peer has offered its QP number to another connection. */
+	SV_CM_EVENT_STALE,	   /* Each time that the peer offers its QP to another connection. */
 	SV_CM_EVENT_TIMEWAIT_EXIT, /* Only after DISCONNECTED. */
 };
 

@@ -35,13 +35,15 @@ endforeach()
 add_custom_command(OUTPUT rooms.a DEPENDS ${objects}
   COMMAND ${CMAKE_COMMAND} -E remove rooms.a COMMAND ${CMAKE_AR} rcs rooms.a ${objects})
 
+# libFuzzer reports a crash with the status 77, which would count as skipped.
+set(failing -error_exitcode=1)
 foreach(fuzzer IN LISTS fuzzers)
   get_filename_component(name ${fuzzer} NAME_WE)
   set(program ${CMAKE_CURRENT_BINARY_DIR}/fuzz_${name})
   add_custom_command(OUTPUT ${program} DEPENDS ${fuzzer} rooms.a
     COMMAND ${compile} -fsanitize=fuzzer ${fuzzer} rooms.a ${isal_LIBRARY} -o ${program})
-  sv_script_test(fuzz_${name} SCRIPT ${program} ARGS -seed=1 -max_total_time=4)
-  sv_script_test(fuzz_${name}_soak SCRIPT ${program} ARGS -max_total_time=600
+  sv_script_test(fuzz_${name} SCRIPT ${program} ARGS ${failing} -seed=1 -max_total_time=4)
+  sv_script_test(fuzz_${name}_soak SCRIPT ${program} ARGS ${failing} -max_total_time=600
     LABELS soak TIMEOUT 900)
   list(APPEND programs ${program})
 endforeach()

@@ -69,7 +69,7 @@ static void on_event(struct sv_connection *connection, const struct sv_cm_event 
 	struct owner *owner = connection->owner;
 
 	assert(owner->connection == connection);
-	assert(!(owner->seen & 1U << event->type));
+	assert(event->type == SV_CM_EVENT_STALE || !(owner->seen & 1U << event->type));
 	assert(event->mad ||
 	       (event->type != SV_CM_EVENT_REPLY && event->type != SV_CM_EVENT_REJECTED));
 	owner->seen |= 1U << event->type;

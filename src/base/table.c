@@ -4,14 +4,12 @@
 #include <stdlib.h>
 
 enum {
-	FIRST_SIZE = 16
+	FIRST_SIZE = 16,
+	LARGEST_FOR_COLLISIONS = 1 << 20,
 };
 
-int sv_table_reserve(struct sv_table *table)
+static int grow(struct sv_table *table)
 {
-	if (table->count < table->size / 2)
-		return 0;
-
 	uint32_t size = table->size ? table->size * 2 : FIRST_SIZE;
 	struct sv_table_entry *entries = calloc(size, sizeof(*entries));
 
@@ -27,6 +25,11 @@ int sv_table_reserve(struct sv_table *table)
 	return 0;
 }
 
+int sv_table_reserve(struct sv_table *table)
+{
+	return table->count < table->size / 2 ? 0 : grow(table);
+}
+
 bool sv_table_insert(struct sv_table *table, uint32_t id, void *object)
 {
 	struct sv_table_entry *entry = &table->entries[id & (table->size - 1)];
@@ -35,6 +38,16 @@ bool sv_table_insert(struct sv_table *table, uint32_t id, void *object)
 		return false;
 	*entry = (struct sv_table_entry){ object, id };
 	table->count++;
+	return true;
+}
+
+bool sv_table_force(struct sv_table *table, uint32_t id, void *object)
+{
+	if (sv_table_reserve(table) || sv_table_find(table, id))
+		return false;
+	while (!sv_table_insert(table, id, object))
+		if (table->size >= LARGEST_FOR_COLLISIONS || grow(table))
+			return false;
 	return true;
 }
 

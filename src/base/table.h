@@ -34,6 +34,8 @@ struct sv_table {
 int sv_table_reserve(struct sv_table *table);
 /* Follows sv_table_reserve(). False if the bucket is taken: propose another number. */
 bool sv_table_insert(struct sv_table *table, uint32_t id, void *object);
+/* For a number that somebody else chose: grows until its bucket is free. False if it cannot. */
+bool sv_table_force(struct sv_table *table, uint32_t id, void *object);
 void sv_table_remove(struct sv_table *table, uint32_t id);
 void sv_table_free(struct sv_table *table);
 

@@ -36,6 +36,7 @@ static void on_gone(struct sv_shm *shm, struct sv_outbox *outbox)
 	engine->multicast.members_known = false;
 	sv_transport_peer_gone(&engine->shard, slot);
 	sv_shared_qp_peer_gone(engine, slot);
+	sv_standby_peer_gone(engine, slot);
 	if (engine->client)
 		engine->client->peer_gone(engine->client, slot);
 }
@@ -59,6 +60,7 @@ static void init_links(struct sv_engine *engine)
 	engine->watcher.fd = -1;
 	engine->voucher = -1;
 	sv_path_init_all(engine);
+	sv_standby_init(&engine->standby);
 	sv_multicast_init(&engine->multicast);
 	sv_registry_init(&engine->registry, &engine->device->config);
 	sv_tapping_init_engine(engine);
@@ -131,6 +133,7 @@ void sv_engine_close(struct sv_engine *engine)
 	sv_watcher_close(&engine->watcher);
 	sv_thread_forget(&engine->thread);
 	sv_path_end_all(engine);
+	sv_standby_close(engine);
 	sv_multicast_close(&engine->multicast);
 	sv_network_stop(engine);
 	sv_shm_close(&engine->shm);

@@ -17,6 +17,7 @@
 #include "engine/path.h"
 #include "engine/process.h"
 #include "engine/reply_wait.h"
+#include "engine/standby.h"
 #include "engine/thread.h"
 #include "tap/tap.h"
 
@@ -69,6 +70,7 @@ struct sv_engine {
 	struct sv_list stalled; /* struct sv_path */
 	struct sv_list windows;
 	struct sv_list calls; /* Threads that wait for the owner of an XRC receive QP. */
+	struct sv_standby standby;
 	struct sv_timer sweep;
 	uint64_t packets_at_sweep;
 	struct sv_event_wait event_wait;

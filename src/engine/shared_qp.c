@@ -7,14 +7,9 @@
 #include "device/qp_rules.h"
 #include "engine/qp.h"
 #include "transport/control.h"
+#include "transport/retry.h"
 
 #define CALL_PATIENCE (10 * SV_SECOND)
-
-struct holder {
-	struct sv_list node;
-	uint32_t handle;
-	uint16_t slot;
-};
 
 /* SV_OP_XRC_CALL */
 struct call {
@@ -48,40 +43,69 @@ struct waiter {
 	struct result *result;
 };
 
-static bool add_holder(struct sv_qp *qp, uint16_t slot, uint32_t handle)
+bool sv_shared_qp_add_holder(struct sv_qp *qp, uint16_t slot, uint32_t handle)
 {
-	struct holder *holder = malloc(sizeof(*holder));
+	struct sv_holder *holder = malloc(sizeof(*holder));
 
 	if (holder) {
-		*holder = (struct holder){ .handle = handle, .slot = slot };
+		*holder = (struct sv_holder){ .handle = handle, .slot = slot };
 		sv_list_append(&qp->holders, &holder->node);
 	}
 	return holder;
 }
 
-/* Slot 0 stands for every process, and handle 0 for every handle. The last takes the QP along. */
-static void drop_holders(struct sv_engine *engine, struct sv_qp *qp, uint16_t slot, uint32_t handle)
+void sv_shared_qp_settle(struct sv_qp *qp)
 {
-	sv_list_for_each_safe(holder, &qp->holders, struct holder, node) {
+	sv_standby_update(qp);
+	if (sv_list_is_empty(&qp->holders)) {
+		sv_engine_remove_qp(sv_engine_of(qp->shard), qp);
+		free(qp);
+	}
+}
+
+/* Slot 0 stands for every process, and handle 0 for every handle. */
+static void drop_holders(struct sv_qp *qp, uint16_t slot, uint32_t handle)
+{
+	sv_list_for_each_safe(holder, &qp->holders, struct sv_holder, node) {
 		if ((!slot || holder->slot == slot) && (!handle || holder->handle == handle)) {
 			sv_list_remove(&holder->node);
 			free(holder);
 		}
 	}
-	if (sv_list_is_empty(&qp->holders)) {
-		sv_engine_remove_qp(engine, qp);
-		free(qp);
+	sv_shared_qp_settle(qp);
+}
+
+static struct sv_qp *new_qp(struct sv_engine *engine, struct sv_xrcd_id xrcd)
+{
+	struct sv_qp *qp = calloc(1, sizeof(*qp));
+
+	if (qp) {
+		sv_qp_init(qp, &engine->shard, IBV_QPT_XRC_RECV);
+		qp->xrcd_id = xrcd;
 	}
+	return qp;
+}
+
+struct sv_qp *sv_shared_qp_adopt(struct sv_engine *engine, struct sv_xrcd_id xrcd, uint32_t number)
+{
+	struct sv_qp *qp = new_qp(engine, xrcd);
+
+	if (!qp || !sv_table_force(&engine->shard.qps, number, qp)) {
+		free(qp);
+		return NULL;
+	}
+	qp->number = number;
+	qp->executor.qp_number = number;
+	sv_retry_init(qp);
+	return qp;
 }
 
 int sv_shared_qp_create(struct sv_engine *engine, struct sv_qp *handle)
 {
-	struct sv_qp *qp = calloc(1, sizeof(*qp));
+	struct sv_qp *qp = new_qp(engine, handle->xrcd_id);
 
 	if (!qp)
 		return sv_refuse_errno(&engine->device->log, ENOMEM, "allocate the QP");
-	sv_qp_init(qp, &engine->shard, IBV_QPT_XRC_RECV);
-	qp->xrcd_id = handle->xrcd_id;
 
 	int error = sv_engine_add_qp(engine, qp);
 
@@ -90,9 +114,9 @@ int sv_shared_qp_create(struct sv_engine *engine, struct sv_qp *handle)
 		return error;
 	}
 	handle->number = qp->number;
-	if (add_holder(qp, engine->shard.slot, handle->object.handle))
+	if (sv_shared_qp_add_holder(qp, engine->shard.slot, handle->object.handle))
 		return 0;
-	drop_holders(engine, qp, 0, 0);
+	drop_holders(qp, 0, 0);
 	return sv_refuse_errno(&engine->device->log, ENOMEM, "allocate the QP");
 }
 
@@ -100,7 +124,7 @@ static void explain_absence(struct sv_reason *reason)
 {
 	sv_reason_set(
 		reason, SV_CAUSE_NOT_FOUND,
-		"the XRC domain has no such receive QP, or the process that made it has ended");
+		"the XRC domain has no such receive QP, or all that held it have ended");
 }
 
 static void serve(struct sv_engine *engine, uint16_t slot, const struct call *call,
@@ -114,14 +138,15 @@ static void serve(struct sv_engine *engine, uint16_t slot, const struct call *ca
 		return;
 	}
 	if (call->verb == SV_SHARED_CLOSE) {
-		drop_holders(engine, qp, slot, call->handle);
+		drop_holders(qp, slot, call->handle);
 		return;
 	}
-	if (call->verb == SV_SHARED_OPEN && !add_holder(qp, slot, call->handle))
+	if (call->verb == SV_SHARED_OPEN && !sv_shared_qp_add_holder(qp, slot, call->handle))
 		sv_reason_set(&result->reason, SV_CAUSE_NO_MEMORY, "its process is out of memory");
 	if (call->verb == SV_SHARED_MODIFY)
 		sv_engine_modify_qp(engine, qp, &call->attr, call->mask, &result->reason);
 	sv_qp_load_attributes(qp, &result->attr);
+	sv_standby_update(qp);
 }
 
 static void call_other_process(struct sv_engine *engine, const struct call *call,
@@ -205,7 +230,9 @@ void sv_shared_qp_receive(struct sv_engine *engine, const struct sv_incoming *in
 	struct result result;
 	struct event event;
 
-	if (incoming->packet.opcode == SV_OP_XRC_RETURN) {
+	if (incoming->packet.opcode == SV_OP_XRC_CHECKPOINT) {
+		sv_standby_receive(engine, incoming);
+	} else if (incoming->packet.opcode == SV_OP_XRC_RETURN) {
 		if (sv_control_read(shard, incoming, &result, sizeof(result)))
 			take_result(engine, &result);
 	} else if (incoming->packet.opcode == SV_OP_XRC_EVENT) {
@@ -222,7 +249,7 @@ void sv_shared_qp_receive(struct sv_engine *engine, const struct sv_incoming *in
 
 void sv_shared_qp_tell_holders(struct sv_qp *qp, enum ibv_event_type type)
 {
-	sv_list_for_each(holder, &qp->holders, struct holder, node) {
+	sv_list_for_each(holder, &qp->holders, struct sv_holder, node) {
 		struct event event = { holder->handle, qp->number, type };
 
 		if (holder->slot == qp->shard->slot)
@@ -237,7 +264,7 @@ static void drop_holders_everywhere(struct sv_engine *engine, uint16_t slot)
 {
 	sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
 		if (qp->type == IBV_QPT_XRC_RECV)
-			drop_holders(engine, qp, slot, 0);
+			drop_holders(qp, slot, 0);
 }
 
 void sv_shared_qp_peer_gone(struct sv_engine *engine, uint16_t slot)

@@ -46,6 +46,8 @@ void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
 		struct sv_outgoing outgoing;
 		struct sv_path *path;
 
+		if (sv_unlikely(qp->has_checkpoint))
+			sv_standby_update(qp);
 		if (sv_transport_take_ack(qp, &outgoing) && (path = connected_path(engine, qp)) &&
 		    !(may_hold && hold_ack(engine, path, &outgoing.packet)))
 			sv_path_send_surely(path, &outgoing);
@@ -185,8 +187,12 @@ SV_NOINLINE void sv_engine_transmit(struct sv_engine *engine)
 			sv_engine_send_acks(engine, false);
 		if (sv_list_is_empty(&shard->ready) || spent >= BATCH_BYTES)
 			break;
-		spent += take_turn(engine, sv_container_of(sv_list_pop(&shard->ready), struct sv_qp,
-							   ready_node));
+
+		struct sv_qp *qp = sv_container_of(sv_list_pop(&shard->ready), struct sv_qp, ready_node);
+
+		if (sv_unlikely(qp->has_checkpoint))
+			sv_standby_update(qp);
+		spent += take_turn(engine, qp);
 	}
 	if (sv_unlikely(!sv_list_is_empty(&shard->ready))) {
 		sv_engine_set_left(engine, SV_LEFT_READY, true);

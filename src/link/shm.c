@@ -389,44 +389,54 @@ int sv_shm_listen_for_requests(struct sv_shm *shm)
 }
 
 /* Returns 0 or an errno. */
-static int lease(struct sv_shm *shm, struct sv_listener *listener, uint16_t *slot)
+static int lease(struct sv_shm *shm, int fd, uint16_t slot)
 {
 	const struct sv_config *config = &shm->device->config;
 	struct sv_shard *shard = shm->shard;
-	int error = listen_on(
-		listener, shard->slot
-				  ? sv_registry_take_further_slot(shm->registry, shard->slot, slot)
-				  : sv_registry_take_slot(shm->registry, config->network,
-							  sv_random_next(&shard->random), slot));
+	struct sv_listener *listener = &shm->listeners[shard->lease_count];
+	int error = listen_on(listener, fd);
 
 	if (!error && config->index && !config->network) {
 		listener->device_name =
-			sv_registry_hold(shm->registry, DEVICE_NAMES "/%u", *slot, config->index);
+			sv_registry_hold(shm->registry, DEVICE_NAMES "/%u", slot, config->index);
 		error = listener->device_name < 0 ? errno : 0;
 	}
-	if (error)
+	if (error) {
 		close_listener(listener);
-	return error;
+		return error;
+	}
+	shard->leases[shard->lease_count++] = slot;
+	shard->slot = shard->leases[0];
+	return 0;
+}
+
+static int lease_any(struct sv_shm *shm)
+{
+	struct sv_shard *shard = shm->shard;
+	uint16_t slot = 0;
+	int fd = shard->slot ? sv_registry_take_further_slot(shm->registry, shard->slot, &slot)
+			     : sv_registry_take_slot(shm->registry, shm->device->config.network,
+						     sv_random_next(&shard->random), &slot);
+
+	return lease(shm, fd, slot);
+}
+
+bool sv_shm_take_over_slot(struct sv_shm *shm, uint16_t slot)
+{
+	return shm->shard->lease_count < SV_MAX_LEASES &&
+	       !lease(shm, sv_registry_listen(shm->registry, SV_SLOT_NAME, slot), slot);
 }
 
 int sv_shm_take_slot(struct sv_shm *shm)
 {
 	struct sv_device *device = shm->device;
-	struct sv_shard *shard = shm->shard;
-	uint16_t slot = 0;
-	int error = shard->lease_count < SV_MAX_LEASES
-			    ? lease(shm, &shm->listeners[shard->lease_count], &slot)
-			    : EADDRINUSE;
+	int error = shm->shard->lease_count < SV_MAX_LEASES ? lease_any(shm) : EADDRINUSE;
 
 	if (error == EADDRINUSE)
 		return sv_refuse_loudly(&device->log, SV_CAUSE_NO_SLOT,
 					"all the blocks of QP numbers%s are taken",
 					device->config.network ? " on the network" : "");
-	if (error)
-		return sv_refuse_errno(&device->log, error, "register this process");
-	shard->leases[shard->lease_count++] = slot;
-	shard->slot = shard->leases[0];
-	return 0;
+	return error ? sv_refuse_errno(&device->log, error, "register this process") : 0;
 }
 
 void sv_shm_close(struct sv_shm *shm)

@@ -88,6 +88,8 @@ void sv_shm_init(struct sv_shm *shm);
 int sv_shm_listen_for_requests(struct sv_shm *shm);
 /* Leases a first or a further slot for the shard. Returns 0, or refuses the verb. */
 int sv_shm_take_slot(struct sv_shm *shm);
+/* Leases the slot of a process that has ended. False if it is not free. */
+bool sv_shm_take_over_slot(struct sv_shm *shm, uint16_t slot);
 /* The outboxes are the caller's to close. */
 void sv_shm_close(struct sv_shm *shm);
 

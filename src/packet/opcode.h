@@ -62,6 +62,7 @@ enum sv_control_opcode {
 	SV_OP_XRC_ABORT,
 	SV_OP_XRC_CALL,
 	SV_OP_XRC_RETURN,
+	SV_OP_XRC_CHECKPOINT,
 	SV_OP_XRC_EVENT,
 	SV_OP_STRAY,	  /* A UDP packet that arrived at the wrong process. */
 	SV_OP_CM_CONTROL, /* Between connection managers. */

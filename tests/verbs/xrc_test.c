@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "support/pair.h"
@@ -307,6 +308,48 @@ static void a_qp_lasts_until_its_last_handle_is_destroyed(int rank)
 	}
 }
 
+static void send_to_the_neighbour(struct side *side, int rank, uint64_t id)
+{
+	if (rank == SENDER) {
+		fill_pattern(side->buffer, 64, id);
+		post_send(side, IBV_WR_SEND, id, 0, 64);
+		expect_success(side->send_cq, id);
+	} else if (rank == NEIGHBOUR) {
+		post_recv(side, id, 0, 64);
+		expect_success(side->recv_cq, id);
+		expect_pattern(side->buffer, 64, id);
+	}
+}
+
+static void a_qp_outlives_its_creator(int rank)
+{
+	struct ibv_qp *opened = NULL;
+	struct cast cast;
+	struct side *side = &cast.side;
+
+	if (getenv("SOFTVERBS_NO_SHM"))
+		peer_skip("only without the network");
+	set_up(&cast, rank, "shared");
+	aim_at(&cast, NEIGHBOUR);
+	if (rank == NEIGHBOUR)
+		opened = must(open_qp(side, side->xrcd, cast.of[CREATOR].xrc_qp_num));
+	barrier();
+	send_to_the_neighbour(side, rank, 1);
+	barrier();
+	if (rank == CREATOR && scenario_param())
+		peer_vanish();
+	if (rank == CREATOR)
+		peer_leave();
+	peer_await_exit(CREATOR);
+	send_to_the_neighbour(side, rank, 2);
+	send_to_the_neighbour(side, rank, 3);
+	barrier();
+	if (opened) {
+		expect_ok(ibv_destroy_qp(opened));
+		expect_refused(open_qp(side, side->xrcd, cast.of[CREATOR].xrc_qp_num), EINVAL);
+	}
+}
+
 static void each_half_refuses_the_posts_of_the_other(void)
 {
 	struct ibv_recv_wr receive = { 0 }, *bad_receive;
@@ -337,6 +380,8 @@ int main(int argc, char **argv)
 		SCENARIO(an_opened_qp_is_the_same_qp, 3),
 		SCENARIO_WITH(a_qp_lasts_until_its_last_handle_is_destroyed, 3, CREATOR),
 		SCENARIO_WITH(a_qp_lasts_until_its_last_handle_is_destroyed, 3, NEIGHBOUR),
+		SCENARIO_WITH(a_qp_outlives_its_creator, 3, false),
+		SCENARIO_WITH(a_qp_outlives_its_creator, 3, true),
 		SOLO(each_half_refuses_the_posts_of_the_other),
 	};
 

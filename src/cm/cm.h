@@ -29,13 +29,13 @@ enum sv_cm_state {
 };
 
 enum sv_cm_event_type {
-	SV_CM_EVENT_REPLY,	   /* A REP, or the SIDR_REP of a service that was found. */
-	SV_CM_EVENT_ESTABLISHED,   /* On the passive side. */
-	SV_CM_EVENT_REJECTED,	   /* A REJ, or any other SIDR_REP. */
-	SV_CM_EVENT_UNREACHABLE,   /* A request or a REP went unanswered. */
-	SV_CM_EVENT_DISCONNECTED,  /* At most once. */
-	SV_CM_EVENT_DREP_OVERDUE,  /* The owner left a DREQ unanswered, so the CM has answered. */
-	SV_CM_EVENT_STALE,	   /* Each time that the peer offers its QP to another connection. */
+	SV_CM_EVENT_REPLY,	  /* A REP, or the SIDR_REP of a service that was found. */
+	SV_CM_EVENT_ESTABLISHED,  /* On the passive side. */
+	SV_CM_EVENT_REJECTED,	  /* A REJ, or any other SIDR_REP. */
+	SV_CM_EVENT_UNREACHABLE,  /* A request or a REP went unanswered. */
+	SV_CM_EVENT_DISCONNECTED, /* At most once. */
+	SV_CM_EVENT_DREP_OVERDUE, /* The owner left a DREQ unanswered, so the CM has answered. */
+	SV_CM_EVENT_STALE,	  /* Each time that the peer offers its QP to another connection. */
 	SV_CM_EVENT_TIMEWAIT_EXIT, /* Only after DISCONNECTED. */
 };
 

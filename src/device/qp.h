@@ -172,7 +172,7 @@ struct sv_qp {
 	 * objects too, with the same number and nothing else.
 	 */
 	bool is_handle;
-	bool has_checkpoint; /* At a standby. */
+	bool has_checkpoint;  /* At a standby. */
 	struct sv_xrcd *xrcd; /* A handle's. */
 	struct sv_xrcd_id xrcd_id;
 	struct sv_list holders; /* The real QP's: one entry for each handle, in any process. */

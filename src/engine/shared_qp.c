@@ -122,9 +122,8 @@ int sv_shared_qp_create(struct sv_engine *engine, struct sv_qp *handle)
 
 static void explain_absence(struct sv_reason *reason)
 {
-	sv_reason_set(
-		reason, SV_CAUSE_NOT_FOUND,
-		"the XRC domain has no such receive QP, or all that held it have ended");
+	sv_reason_set(reason, SV_CAUSE_NOT_FOUND,
+		      "the XRC domain has no such receive QP, or all that held it have ended");
 }
 
 static void serve(struct sv_engine *engine, uint16_t slot, const struct call *call,

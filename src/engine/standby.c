@@ -47,11 +47,13 @@ void sv_standby_update(struct sv_qp *qp)
 	struct checkpoint checkpoint;
 
 	/* The kernel would go on steering the slot's packets from the network to a dead socket. */
-	if (qp->inherited || qp->device->config.network || (qp->responder.message != SV_OPERATION_INVALID && !sv_list_is_empty(&qp->holders)))
+	if (qp->inherited || qp->device->config.network ||
+	    (qp->responder.message != SV_OPERATION_INVALID && !sv_list_is_empty(&qp->holders)))
 		return;
 	memset(&checkpoint, 0, size_with(0));
 	sv_list_for_each(holder, &qp->holders, struct sv_holder, node) {
-		if (sv_shard_has_slot(qp->shard, holder->slot) || checkpoint.holder_count == MOST_HOLDERS)
+		if (sv_shard_has_slot(qp->shard, holder->slot) ||
+		    checkpoint.holder_count == MOST_HOLDERS)
 			continue;
 		if (!standby->slot)
 			standby->slot = holder->slot;
@@ -111,7 +113,8 @@ static void take_over(struct sv_timer *timer)
 
 		if (!kept->tries_left)
 			continue;
-		if (sv_shard_has_slot(&engine->shard, slot) || sv_shm_take_over_slot(&engine->shm, slot)) {
+		if (sv_shard_has_slot(&engine->shard, slot) ||
+		    sv_shm_take_over_slot(&engine->shm, slot)) {
 			restore(engine, &kept->checkpoint);
 		} else if (--kept->tries_left) {
 			sv_timer_start(&engine->shard.timers, timer, LEASE_PAUSE);
@@ -123,18 +126,22 @@ static void take_over(struct sv_timer *timer)
 
 static bool is_valid(const struct checkpoint *checkpoint, size_t size)
 {
-	return checkpoint->holder_count <= MOST_HOLDERS && size == size_with(checkpoint->holder_count) &&
+	return checkpoint->holder_count <= MOST_HOLDERS &&
+	       size == size_with(checkpoint->holder_count) &&
 	       sv_slot_is_valid(checkpoint->qp_number >> SV_SLOT_SHIFT) &&
-	       checkpoint->attr.qp_state <= IBV_QPS_ERR && checkpoint->attr.path_mtu <= IBV_MTU_4096;
+	       checkpoint->attr.qp_state <= IBV_QPS_ERR &&
+	       checkpoint->attr.path_mtu <= IBV_MTU_4096;
 }
 
 void sv_standby_receive(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	struct sv_standby *standby = &engine->standby;
-	size_t size = SV_MIN(SV_MAX(incoming->packet.length, size_with(0)), sizeof(struct checkpoint));
+	size_t size =
+		SV_MIN(SV_MAX(incoming->packet.length, size_with(0)), sizeof(struct checkpoint));
 	struct checkpoint checkpoint;
 
-	if (!sv_control_read(&engine->shard, incoming, &checkpoint, size) || !is_valid(&checkpoint, size))
+	if (!sv_control_read(&engine->shard, incoming, &checkpoint, size) ||
+	    !is_valid(&checkpoint, size))
 		return;
 	forget(standby, checkpoint.qp_number);
 	if (!checkpoint.holder_count)
@@ -145,7 +152,8 @@ void sv_standby_receive(struct sv_engine *engine, const struct sv_incoming *inco
 	if (!kept)
 		return;
 	memcpy(&kept->checkpoint, &checkpoint, size);
-	kept->tries_left = sv_path_to(engine, sv_slot_of(checkpoint.qp_number), NULL) ? 0 : LEASE_TRIES;
+	kept->tries_left =
+		sv_path_to(engine, sv_slot_of(checkpoint.qp_number), NULL) ? 0 : LEASE_TRIES;
 	if (kept->tries_left)
 		sv_timer_start(&engine->shard.timers, &standby->timer, 0);
 	if (!sv_table_force(&standby->checkpoints, checkpoint.qp_number, kept))

@@ -188,7 +188,8 @@ SV_NOINLINE void sv_engine_transmit(struct sv_engine *engine)
 		if (sv_list_is_empty(&shard->ready) || spent >= BATCH_BYTES)
 			break;
 
-		struct sv_qp *qp = sv_container_of(sv_list_pop(&shard->ready), struct sv_qp, ready_node);
+		struct sv_qp *qp =
+			sv_container_of(sv_list_pop(&shard->ready), struct sv_qp, ready_node);
 
 		if (sv_unlikely(qp->has_checkpoint))
 			sv_standby_update(qp);

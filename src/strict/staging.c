@@ -121,12 +121,20 @@ void sv_staging_init(struct sv_strict_qp *state)
 	sv_timer_init(&state->write_timer, end_write_delay);
 }
 
-/* So no two stages ever overlap, and they may land in any order. */
-static void make_way(struct sv_strict *strict, const void *start, uint64_t length)
+static bool overlaps_a_stage(const struct sv_strict *strict, const void *start, uint64_t length)
 {
-	sv_list_for_each(stage, &strict->stages, struct stage, node) {
+	sv_list_for_each(stage, &strict->stages, const struct stage, node)
 		if (sv_ranges_overlap((uintptr_t)start, length, (uintptr_t)stage->place.iov_base,
-				      stage->place.iov_len)) {
+				      stage->place.iov_len))
+			return true;
+	return false;
+}
+
+/* So no two stages ever overlap, and they may land in any order. */
+static void make_way(struct sv_strict *strict, const struct iovec *iov, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		if (overlaps_a_stage(strict, iov[i].iov_base, iov[i].iov_len)) {
 			sv_staging_land_all(strict);
 			return;
 		}
@@ -147,9 +155,15 @@ void sv_staging_note_arrival(struct sv_device *device, struct sv_qp *qp,
 
 	const struct sv_key *key = sv_key_find(device, packet->rkey);
 
-	if (key)
-		make_way(device->strict, sv_key_memory(key, packet->va),
-			 operation == SV_OPERATION_READ ? packet->dma_length : sizeof(uint64_t));
+	if (!key)
+		return;
+
+	const struct iovec source = {
+		sv_key_memory(key, packet->va),
+		operation == SV_OPERATION_READ ? packet->dma_length : sizeof(uint64_t),
+	};
+
+	make_way(device->strict, &source, 1);
 }
 
 bool sv_staging_may_acknowledge(struct sv_qp *qp)
@@ -281,7 +295,5 @@ bool sv_staging_land(const struct sv_landing *landing)
 
 void sv_staging_make_way(const struct sv_landing *landing)
 {
-	for (unsigned int i = 0; i < landing->count; i++)
-		make_way(landing->device->strict, landing->iov[i].iov_base,
-			 landing->iov[i].iov_len);
+	make_way(landing->device->strict, landing->iov, landing->count);
 }

@@ -287,7 +287,7 @@ static int prepare_source(struct sv_ucma_id *id, const struct sv_address *source
 			  const struct sv_address *destination)
 {
 	if (id->state != SV_ID_IDLE && id->state != SV_ID_BOUND)
-		return sv_ucma_refuse_state(id, "new or bound");
+		return sv_refusal(sv_ucma_refuse_state(id, "new or bound"));
 	if (id->state == SV_ID_BOUND)
 		source = &id->binding.address;
 	if (source->family != destination->family)

@@ -177,8 +177,8 @@ static uint64_t longest_wait(enum flaw flaw)
 {
 	uint64_t longest = 0;
 
-	for (unsigned short seed = 0; seed < SEEDS; seed++) {
-		struct world world = { .seed = { seed, 1, 2 }, .flaw = flaw };
+	for (int seed = 0; seed < SEEDS; seed++) {
+		struct world world = { .seed = { (unsigned short)seed, 1, 2 }, .flaw = flaw };
 
 		for (int i = 0; i < STEPS; i++)
 			step(&world, true);

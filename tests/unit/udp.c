@@ -61,7 +61,8 @@ static int open_link(void **state)
 	device = (struct sv_device){
 		.port = { .netdev = "lo",
 			  .ifindex = SV_LOOPBACK_IFINDEX,
-			  .gids = { { ipv4_loopback, true }, { ipv6_loopback, true } } },
+			  .gids = { { .gid = ipv4_loopback, .valid = true },
+				    { .gid = ipv6_loopback, .valid = true } } },
 	};
 	route = (struct sv_route){ .sgid = ipv4_loopback, .dgid = ipv4_loopback };
 	memset(&got, 0, sizeof(got));
@@ -220,9 +221,9 @@ static void a_mark_or_a_nearly_full_socket_is_congestion_to_senders_that_heed_ec
 {
 	(void)state;
 	assert_true(sv_udp_set_option(pool.sockets[ROW], SOL_SOCKET, SO_RCVBUF, 64 * 1024));
-	for (uint8_t ecn = 0; ecn <= SV_ECN_MASK; ecn++) {
+	for (int ecn = 0; ecn <= SV_ECN_MASK; ecn++) {
 		memset(&got, 0, sizeof(got));
-		route.traffic_class = ecn;
+		route.traffic_class = (uint8_t)ecn;
 		post(message(SV_OP_SEND_ONLY, 4, 0));
 		expect_packets(pool.sockets[ROW], 1);
 		assert_int_equal(got.congested, ecn == SV_ECN_CONGESTED);

@@ -103,7 +103,7 @@ HELPER void split(int argc, char **argv)
 {
 	int pair[2];
 
-	if (argc != 2 || (strcmp(argv[1], "bug") && strcmp(argv[1], "fixed")))
+	if (argc != 2 || (strcmp(argv[1], "bug") != 0 && strcmp(argv[1], "fixed") != 0))
 		exit(fprintf(stderr, "usage: %s bug|fixed\n", argv[0]) * 0 + 2);
 	bug = !strcmp(argv[1], "bug");
 	T(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && (child = fork()) >= 0);

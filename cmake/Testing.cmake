@@ -23,8 +23,9 @@ function(sv_register_test name label)
   if(SV_SANITIZE)
     math(EXPR arg_TIMEOUT "${arg_TIMEOUT} * 3")
     set(tsan halt_on_error=1:die_after_fork=0:allocator_may_return_null=1:atexit_sleep_ms=0)
+    # A cancelled thread leaves its stack poisoned, and ASan's own sigaltstack() call trips on that.
     list(APPEND environment
-      ASAN_OPTIONS=verify_asan_link_order=0:allocator_may_return_null=1
+      ASAN_OPTIONS=verify_asan_link_order=0:allocator_may_return_null=1:use_sigaltstack=0
       UBSAN_OPTIONS=print_stacktrace=1
       LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/leaks.supp:print_suppressions=0
       TSAN_OPTIONS=${tsan}:suppressions=${PROJECT_SOURCE_DIR}/tests/support/races.supp)

@@ -58,6 +58,9 @@ set_source_files_properties(${hook_sources} PROPERTIES COMPILE_OPTIONS
 # The guard exists to catch bad addresses.
 set_source_files_properties(base/guard.c base/copy.c PROPERTIES
   COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute)
+# In a program without it, TSan calls sigaction() before it has started.
+set_property(SOURCE shim/signals.c base/fault_signals.c APPEND PROPERTY
+  COMPILE_OPTIONS -fno-sanitize=thread)
 
 # libibverbs.so: empty, and depending on the library, so that dlopen("libibverbs.so") finds it.
 add_library(sv_alias SHARED ${empty_source})

@@ -6,7 +6,6 @@
 
 #include "base/compiler.h"
 #include "base/descriptor.h"
-#include "base/guard.h"
 
 enum {
 	POPULATE_WRITE = 23, /* MADV_POPULATE_WRITE, of Linux 5.14. */
@@ -76,6 +75,13 @@ static bool read_old_pages(const struct hearing *hearing)
 	       sv_fd_read(hearing->ends[0], hearing->old, (size_t)size) == size;
 }
 
+/* Through the kernel: the page holds more than the region, and a sanitizer would object. */
+static bool read_present(const struct hearing *hearing, const uint8_t *from, size_t size)
+{
+	return syscall(SYS_write, hearing->ends[1], from, size) == (long)size &&
+	       sv_fd_read(hearing->ends[0], hearing->present, size) == (ssize_t)size;
+}
+
 static bool is_replaced(const struct hearing *hearing, unsigned int index)
 {
 	uint8_t *page = pointer(hearing->witness->pages[index]);
@@ -87,7 +93,7 @@ static bool is_replaced(const struct hearing *hearing, unsigned int index)
 	if (syscall(SYS_mincore, page, hearing->page, &resident) ? errno == ENOMEM
 								 : !(resident & 1))
 		return true;
-	if (!sv_guard_copy(hearing->present, page, hearing->page) ||
+	if (!read_present(hearing, page, hearing->page) ||
 	    !memcmp(old, hearing->present, hearing->page))
 		return false;
 	while (old[at] == hearing->present[at])
@@ -97,7 +103,7 @@ static bool is_replaced(const struct hearing *hearing, unsigned int index)
 
 	for (int look = 0; look < LOOKS; look++)
 		if (!read_old_pages(hearing) || old[at] != kept ||
-		    !sv_guard_copy(hearing->present, page + at, 1) || *hearing->present == kept)
+		    !read_present(hearing, page + at, 1) || *hearing->present == kept)
 			return false;
 	return true;
 }

@@ -146,6 +146,7 @@ static void a_large_region_takes_neither_its_memory_nor_a_file(void)
 	assert_int_equal(mincore(pages + LARGE / 2, page, &resident), 0);
 	assert_false(resident & 1);
 	expect_pattern(pages + LARGE - page, page, 1);
+	expect_ok(ibv_dealloc_pd(pd));
 }
 
 static void a_range_is_checked_where_mappings_cannot_be_told_apart(void)

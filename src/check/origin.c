@@ -16,6 +16,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/spare_stack.h"
+
 enum {
 	MOST_FRAMES = 48, /* Enough to get past our own, and those of MPI and UCX. */
 	MOST_PLACES = 64,
@@ -370,29 +372,44 @@ static void describe(const struct sv_libdw *dw, Dwfl *session, const struct sv_s
 		append(text, ", through %.40s", file_name(trace.places[0].module.path));
 }
 
+struct description {
+	const struct sv_libdw *dw;
+	const struct sv_stack *stack;
+	struct sv_origin_text *text;
+};
+
 /* The session is not kept, because it holds descriptors, and libraries come and go. */
-void sv_origin_describe(struct sv_symbols *symbols, const struct sv_origin *origin,
-			struct sv_origin_text *text)
+static void describe_in_session(void *argument)
 {
-	const struct sv_libdw *dw = symbols->libdw;
+	const struct description *job = argument;
+	const struct sv_libdw *dw = job->dw;
 	const Dwfl_Callbacks callbacks = { .find_elf = dw ? dw->dwfl_linux_proc_find_elf : NULL,
 					   .find_debuginfo = find_no_debuginfo };
 	Dwfl *session = dw ? dw->dwfl_begin(&callbacks) : NULL;
-	int cancel_state;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (session) {
 		dw->dwfl_linux_proc_report(session, getpid());
 		dw->dwfl_report_end(session, NULL, NULL);
 	}
-	text->text[0] = '\0';
-	if (origin->stack)
-		describe(dw, session, origin->stack, text);
-	if (!text->text[0])
-		(void)snprintf(text->text, sizeof(text->text), "an unknown place");
+	describe(dw, session, job->stack, job->text);
 	if (session)
 		dw->dwfl_end(session);
+}
+
+/* libdw takes over 150 KiB of stack to read a table of lines. */
+void sv_origin_describe(struct sv_symbols *symbols, const struct sv_origin *origin,
+			struct sv_origin_text *text)
+{
+	struct description job = { symbols->libdw, origin->stack, text };
+	int cancel_state;
+
+	text->text[0] = '\0';
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (origin->stack)
+		sv_call_on_spare_stack(describe_in_session, &job);
 	pthread_setcancelstate(cancel_state, NULL);
+	if (!text->text[0])
+		(void)snprintf(text->text, sizeof(text->text), "an unknown place");
 }
 
 const char *sv_origin_text(struct sv_symbols *symbols, struct sv_origin origin)

@@ -1,12 +1,14 @@
 /* The findings about races, settings and buffers that the device owns, each beside its correct use.
  */
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "support/pair.h"
 
 enum {
-	PAGES = 65536
+	PAGES = 65536,
+	SMALL_STACK = 128 * 1024 /* The least that aarch64 allows. */
 };
 
 #define BOTH_WAYS(function) SOLO_WITH(function, true), SOLO_WITH(function, false)
@@ -132,6 +134,25 @@ static void a_shared_receive_buffer_is_found(void)
 	expect_verdict("message-overwritten");
 }
 
+static void *share_a_receive_buffer(void *unused)
+{
+	a_shared_receive_buffer_is_found();
+	return unused;
+}
+
+static void a_finding_needs_little_of_its_callers_stack(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	expect_ok(pthread_attr_setstacksize(&attributes, SMALL_STACK));
+	expect_ok(pthread_attr_setguardsize(&attributes, 8 * (size_t)SMALL_STACK));
+	expect_ok(pthread_create(&thread, &attributes, share_a_receive_buffer, NULL));
+	pthread_join(thread, NULL);
+	fail_msg("the thread came back without a verdict");
+}
+
 static void a_missing_fence_is_found(void)
 {
 	struct side a, b;
@@ -237,6 +258,7 @@ int main(int argc, char **argv)
 		BOTH_WAYS(a_store_to_a_posted_receive_is_found),
 		BOTH_WAYS(a_datagram_to_itself_frees_its_buffer_once_received),
 		BOTH_WAYS(a_shared_receive_buffer_is_found),
+		SOLO_WITH(a_finding_needs_little_of_its_callers_stack, true),
 		BOTH_WAYS(a_missing_fence_is_found),
 		BOTH_WAYS(a_packet_before_rtr_is_found),
 		BOTH_WAYS(a_send_before_the_first_receive_is_found),

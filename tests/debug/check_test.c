@@ -97,7 +97,7 @@ static void a_buffer_may_change_once_the_peer_has_answered(int rank)
 	start_checking();
 	side_open_connected(&side, NULL);
 	post_recv(&side, 1, 64, 8);
-	peer_barrier();
+	barrier();
 	if (rank == RESPONDER)
 		expect_success(side.recv_cq, 1);
 	post_send(&side, IBV_WR_SEND, 2, 0, 8);

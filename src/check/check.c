@@ -64,6 +64,9 @@ static bool watch_creation(struct sv_object *object)
 		object->watch = calloc(1, sizeof(struct sv_queue_watch));
 	else if (object->type == SV_OBJECT_CQ)
 		object->watch = sv_wakeup_watch(sv_container_of(object, struct sv_cq, object));
+	else if (object->type == SV_OBJECT_CHANNEL)
+		object->watch =
+			sv_wakeup_watch_channel(sv_container_of(object, struct sv_channel, object));
 	else if (object->type == SV_OBJECT_MR)
 		object->watch = sv_region_watch(sv_container_of(object, struct sv_mr, object));
 	else
@@ -77,12 +80,23 @@ static void watch_removal(struct sv_object *object)
 		sv_region_forget(sv_container_of(object, struct sv_mr, object));
 	} else if (object->type == SV_OBJECT_CQ) {
 		sv_check_polling(sv_container_of(object, struct sv_cq, object));
+	} else if (object->type == SV_OBJECT_CHANNEL) {
+		sv_check_woken(sv_container_of(object, struct sv_channel, object));
 	} else {
 		sv_check_uncount(object);
 		free(((struct sv_queue_watch *)object->watch)->receives.list);
 	}
 	free(object->watch);
 	object->watch = NULL;
+}
+
+int sv_check_refuse_destroyed(struct sv_device *device, const struct sv_object *object)
+{
+	sv_check_report(
+		device, SV_FINDING_USE_AFTER_DESTROY,
+		SV_SITES({ "used", sv_check_caller(device) }, { "created", object->origin }),
+		"the %s has been destroyed", sv_object_type_name(object->type));
+	return EINVAL;
 }
 
 int sv_check_start(struct sv_device *const *devices, unsigned int count)

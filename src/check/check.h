@@ -67,6 +67,9 @@ struct sv_cq_watch {
 	struct sv_timer unnoticed; /* Runs while it holds an entry that no event will announce. */
 };
 
+/* For a use of an object that is `destroyed`. Returns EINVAL. */
+int sv_check_refuse_destroyed(struct sv_device *device, const struct sv_object *object);
+
 /* Gives them one checker. It loads a library, so no lock may be held. Returns 0 or ENOMEM. */
 int sv_check_start(struct sv_device *const *devices, unsigned int count);
 void sv_check_forked(struct sv_checker *checker);

@@ -7,6 +7,11 @@
 /* A wait in poll() or epoll cannot be seen, but for how long it leaves the CQ alone. */
 #define PATIENCE SV_SECOND
 
+struct sv_channel_watch {
+	struct sv_channel *channel;
+	struct sv_timer asleep; /* Runs while a thread waits in ibv_get_cq_event(). */
+};
+
 static void report(struct sv_cq_watch *watch)
 {
 	struct sv_cq *cq = watch->cq;
@@ -58,14 +63,59 @@ void sv_check_polling(struct sv_cq *cq)
 		sv_timer_stop(&cq->placement.shard->timers, &watch->unnoticed);
 }
 
+/* Not a finding, since another thread may be going to poll. It explains a hang, if one follows. */
+static void explain_sleep(struct sv_timer *timer)
+{
+	const struct sv_channel *channel =
+		sv_container_of(timer, struct sv_channel_watch, asleep)->channel;
+	const struct sv_file *file = channel->object.file;
+
+	if (channel->events.count || !sv_fd_blocks(channel->events.fd))
+		return;
+	sv_list_for_each(cq, &file->objects[SV_OBJECT_CQ], struct sv_cq, object.node) {
+		if (cq->channel != channel || !sv_cq_count(cq) || cq->arming == SV_ARMED_SOLICITED)
+			continue;
+		sv_explain(&file->device->log, SV_LOG_WARN, SV_CAUSE_NO_EVENT_DUE,
+			   "cq %u: a thread has waited a second for an event, and none is due for "
+			   "its completions (%u), since %s",
+			   cq->object.handle, sv_cq_count(cq),
+			   cq->arming == SV_ARMED ? "they came before it was armed"
+						  : "it is not armed");
+		return;
+	}
+}
+
+void *sv_wakeup_watch_channel(struct sv_channel *channel)
+{
+	struct sv_channel_watch *watch = calloc(1, sizeof(*watch));
+
+	if (watch) {
+		watch->channel = channel;
+		sv_timer_init(&watch->asleep, explain_sleep);
+	}
+	return watch;
+}
+
+void sv_check_woken(const struct sv_channel *channel)
+{
+	struct sv_channel_watch *watch = channel->object.watch;
+
+	if (watch->asleep.running)
+		sv_timer_stop(&channel->placement.shard->timers, &watch->asleep);
+}
+
 void sv_check_waiting(const struct sv_channel *channel)
 {
 	struct sv_checker *checker = channel->object.file->device->checker;
+	struct sv_channel_watch *sleep = channel->object.watch;
 
 	if (channel->events.count)
 		return;
+	sv_timer_start(&channel->placement.shard->timers, &sleep->asleep, PATIENCE);
 	sv_list_for_each_safe(watch, &checker->unnoticed, struct sv_cq_watch, node)
 		if (watch->cq->channel == channel && watch->thread == sv_this_thread() &&
-		    sv_fd_blocks(channel->events.fd))
+		    sv_fd_blocks(channel->events.fd)) {
 			report(watch);
+			sv_check_woken(channel);
+		}
 }

@@ -4,8 +4,9 @@
 
 #include "check/check.h"
 
-/* Makes the object's `watch`, or gives NULL. */
+/* These make the object's `watch`, or give NULL. */
 void *sv_wakeup_watch(struct sv_cq *cq);
+void *sv_wakeup_watch_channel(struct sv_channel *channel);
 
 /* After a CQ is armed. */
 void sv_check_arming(struct sv_cq *cq);
@@ -13,5 +14,7 @@ void sv_check_arming(struct sv_cq *cq);
 void sv_check_polling(struct sv_cq *cq);
 /* Before the program reads a channel. */
 void sv_check_waiting(const struct sv_channel *channel);
+/* The program has taken an event, or the channel is going. */
+void sv_check_woken(const struct sv_channel *channel);
 
 #endif

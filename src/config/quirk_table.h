@@ -114,7 +114,8 @@ QUIRK(MEMLOCK, "memlock", GRANTS, DEFAULT,
       "Linux", "All",
       "Register less, or raise `ulimit -l`.")
 QUIRK(BARE_DEVICE, "bare-device", GRANTS, NAMED,
-      "Atomics, windows, XRC, on-demand paging, device memory, tags and timestamps are optional.",
+      "Atomics, windows, XRC, on-demand paging, device memory, tags, timestamps and more "
+      "than 101 inline bytes are optional.",
       "ibv_query_device_ex(3)", "EFA, iWARP NICs",
       "Query the device before using them.")
 

@@ -8,6 +8,7 @@
 #define SEPARATORS ",; \t\r\n"
 
 enum {
+	FEW_INLINE_BYTES = 101, /* Intel's E810 */
 	FEW_READS = 16,
 	FEW_VECTORS = 2
 };
@@ -87,8 +88,10 @@ static void change_attributes(struct sv_config *config)
 		config->port.active_mtu = IBV_MTU_1024;
 	if (sv_has_quirk(config, SV_QUIRK_ATOMIC_HCA))
 		basic->atomic_cap = IBV_ATOMIC_HCA;
-	if (sv_has_quirk(config, SV_QUIRK_BARE_DEVICE))
+	if (sv_has_quirk(config, SV_QUIRK_BARE_DEVICE)) {
 		remove_optional_features(&config->device);
+		config->max_inline_data = SV_MIN(config->max_inline_data, FEW_INLINE_BYTES);
+	}
 }
 
 static void spare_program(struct sv_config *config)

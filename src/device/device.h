@@ -54,6 +54,9 @@ struct sv_device {
 	struct sv_list defunct_contexts; /* Those that were closed over objects. */
 	struct sv_list closed_contexts;	 /* The latest of the others, oldest first. */
 	uint32_t closed_context_count;
+	/* What the program destroyed last, kept so that the checker can see it used. */
+	void *quarantine[512];
+	uint32_t quarantined;
 
 	bool port_cut; /* By a fault. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */

@@ -74,13 +74,39 @@ void sv_object_remove(struct sv_object *object)
 	device->object_counts[object->type]--;
 }
 
-void sv_object_free(struct sv_object *object, void *memory)
+void sv_free_later(struct sv_device *device, void *memory)
 {
-	if (!object->file->closing) {
+	if (!device->checker) {
 		free(memory);
 		return;
 	}
-	sv_list_append(&object->file->device->defunct_objects, &object->node);
+
+	void **oldest =
+		&device->quarantine[device->quarantined++ % SV_COUNT_OF(device->quarantine)];
+
+	free(*oldest);
+	*oldest = memory;
+}
+
+static bool is_on_data_path(enum sv_object_type type)
+{
+	return type == SV_OBJECT_QP || type == SV_OBJECT_CQ || type == SV_OBJECT_SRQ ||
+	       type == SV_OBJECT_AH;
+}
+
+void sv_object_free(struct sv_object *object, void *memory)
+{
+	struct sv_device *device = object->file->device;
+
+	if (object->file->closing) {
+		sv_list_append(&device->defunct_objects, &object->node);
+	} else if (device->checker && is_on_data_path(object->type)) {
+		object->destroyed = true;
+		sv_free_later(device, memory);
+	} else {
+		free(memory);
+		return;
+	}
 	object->defunct = true;
 	object->file = NULL;
 }

@@ -51,7 +51,8 @@ struct sv_object {
 	uint32_t handle;
 	uint32_t users;
 	enum sv_object_type type;
-	bool defunct; /* Its context was closed over it; see sv_object_free(). */
+	bool defunct;	/* It has gone, but its memory has not; see sv_object_free(). */
+	bool destroyed; /* By the program, and not by the closing of its context. */
 	struct sv_origin origin;
 	void *watch; /* What the misuse checker keeps for an object of this type, or NULL. */
 };
@@ -75,8 +76,11 @@ void sv_object_remove(struct sv_object *object);
  * Frees `memory`, which holds a removed object and the struct that the program was given. If the
  * context is closing, the program still has that pointer, so the memory stays for good, as it does
  * in libibverbs. The caller leaves it in a state in which the data path takes its cold branches.
+ * Under the checker, what the data path uses always stays for a while.
  */
 void sv_object_free(struct sv_object *object, void *memory);
+/* As free(), but under the checker only once many more have followed. */
+void sv_free_later(struct sv_device *device, void *memory);
 
 /* NULL unless the file has an object of that type under the handle. */
 struct sv_object *sv_object_find(const struct sv_file *file, enum sv_object_type type,

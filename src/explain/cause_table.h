@@ -86,6 +86,7 @@ CAUSE(PEER_REFUSED, 96, "peer-refused", EACCES, "")
 CAUSE(PEER_STALLED, 97, "peer-stalled", EIO, "")
 CAUSE(WRONG_DEVICE, 99, "wrong-device", EIO, "use a GID of the device that the peer's QP is on")
 CAUSE(UNACKED_EVENTS, 98, "unacked-events", EIO, "acknowledge every event that was read")
+CAUSE(NO_EVENT_DUE, 100, "no-event-due", EIO, "arm the CQ, and then poll it until it is empty")
 
 /* 128 to 191: the connection manager. */
 CAUSE(PORT_IN_USE, 128, "port-in-use", EADDRINUSE, "softverbs status lists the listeners")

@@ -55,6 +55,9 @@ FINDING(MTU_DISAGREES, "mtu-disagrees", WARNING,
 FINDING(LOST_WAKEUP, "lost-wakeup", WARNING,
 	"A completion came between an empty poll and the arming, and the program slept through it.",
 	"poll once more after ibv_req_notify_cq, before waiting")
+FINDING(USE_AFTER_DESTROY, "use-after-destroy", WARNING,
+	"A QP, a CQ, an SRQ or an address handle is posted to, polled or named after it was destroyed.",
+	"destroy it only once no thread can use it")
 
 FINDING(LEAK, "leak", LEAK,
 	"A context closes while it still has objects.",

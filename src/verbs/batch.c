@@ -376,7 +376,8 @@ int sv_batch_create(struct sv_qp *qp)
 
 void sv_batch_destroy(struct sv_qp *qp)
 {
-	if (qp->batch)
-		free(qp->batch->drafts);
-	free(qp->batch);
+	if (!qp->batch)
+		return;
+	sv_free_later(qp->device, qp->batch->drafts);
+	sv_free_later(qp->device, qp->batch);
 }

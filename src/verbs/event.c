@@ -86,6 +86,8 @@ static int take_event(const struct sv_context *context, struct sv_channel *chann
 			error = sv_refuse_closed(engine->device, verb);
 		found = !error && sv_event_queue_pop(queue, event);
 		if (found && since) {
+			if (channel->object.watch)
+				sv_check_woken(channel);
 			sv_event_wait_learn(&engine->event_wait, sv_now() - since);
 			atomic_store_explicit(
 				&sv_container_of(event->element.cq, struct sv_cq, ibv)->emptied,

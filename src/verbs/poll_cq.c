@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "check/check.h"
 #include "engine/poll.h"
 #include "verbs/context.h"
 #include "verbs/observer.h"
@@ -12,10 +13,16 @@ static struct sv_cq *cq_of(struct ibv_cq_ex *view)
 	return sv_container_of(view, struct sv_cq, ex);
 }
 
+static SV_COLD int refuse_defunct(const struct sv_cq *cq, const char *verb)
+{
+	return cq->object.destroyed ? sv_check_refuse_destroyed(cq->device, &cq->object)
+				    : sv_refuse_closed(cq->device, verb);
+}
+
 /* A defunct CQ counts as overrun, so that a poll has one case to look for. Needs the lock. */
 static SV_COLD int refuse_poll(struct sv_cq *cq, const char *verb)
 {
-	return cq->object.defunct ? sv_refuse_closed(cq->device, verb) : EOVERFLOW;
+	return cq->object.defunct ? refuse_defunct(cq, verb) : EOVERFLOW;
 }
 
 /* Takes the lock and receives, unless it is plain without the lock that there is nothing. */
@@ -104,7 +111,7 @@ int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 	else if (sv_likely(cq->channel))
 		sv_poll_arm(engine, cq, arming);
 	else if (cq->object.defunct)
-		error = sv_refuse_closed(cq->device, "ibv_req_notify_cq");
+		error = refuse_defunct(cq, "ibv_req_notify_cq");
 	sv_engine_finish(engine);
 	return error;
 }

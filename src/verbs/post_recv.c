@@ -22,8 +22,10 @@ struct owner {
 			      "%s %#x wr %" PRIu64 ": " format, (owner).kind, (owner).number, \
 			      (wr)->wr_id, __VA_ARGS__))
 #define refuse(...) refuse_at(SV_LOG_WARN, __VA_ARGS__)
-#define refuse_defunct(owner, wr) \
-	refuse(owner, wr, SV_CAUSE_CONTEXT_CLOSED, "%s", "the context has been closed")
+#define refuse_defunct(owner, object, wr)                                                    \
+	((object)->destroyed ? sv_refusal(sv_check_refuse_destroyed((owner).device, object)) \
+			     : refuse(owner, wr, SV_CAUSE_CONTEXT_CLOSED, "%s",              \
+				      "the context has been closed"))
 
 static struct owner qp_owner(const struct sv_qp *qp)
 {
@@ -68,7 +70,7 @@ static SV_INLINE struct ibv_recv_wr *append(struct sv_recv_queue *queue, struct 
 static SV_COLD int check_qp(const struct sv_qp *qp, const struct ibv_recv_wr *wr)
 {
 	if (qp->object.defunct)
-		return refuse_defunct(qp_owner(qp), wr);
+		return refuse_defunct(qp_owner(qp), &qp->object, wr);
 	if (qp->inherited)
 		return refuse(qp_owner(qp), wr, SV_CAUSE_INHERITED, "%s",
 			      "the QP belongs to the parent process");
@@ -147,7 +149,7 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 	int error = watched ? sv_trace_receives(srq->device, true, srq_owner(srq).number, wr) : 0;
 
 	if (!error && sv_unlikely(wr = append(&srq->queue, wr)))
-		error = srq->object.defunct ? refuse_defunct(srq_owner(srq), wr)
+		error = srq->object.defunct ? refuse_defunct(srq_owner(srq), &srq->object, wr)
 					    : explain_refusal(srq_owner(srq), &srq->queue, wr);
 	if (watched && srq->device->checker && first != srq->queue.posted)
 		sv_check_posted_receives(&srq->object, &srq->queue, first);
@@ -210,7 +212,7 @@ static int operate(struct sv_srq *srq, struct ibv_ops_wr *wr)
 	int error;
 
 	if (srq->object.defunct)
-		return refuse_defunct(srq_owner(srq), wr);
+		return refuse_defunct(srq_owner(srq), &srq->object, wr);
 	if (srq->type != IBV_SRQT_TM || (unsigned int)wr->opcode > IBV_WR_TAG_SYNC)
 		return refuse(srq_owner(srq), wr, SV_CAUSE_BAD_OPCODE,
 			      "opcode %d is unknown, or the SRQ does not match tags", wr->opcode);

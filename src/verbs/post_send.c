@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/copy.h"
+#include "check/check.h"
 #include "check/sends.h"
 #include "device/ah.h"
 #include "engine/transmit.h"
@@ -27,6 +28,8 @@ enum {
 
 static SV_COLD int check_state(const struct sv_qp *qp, const struct ibv_send_wr *wr)
 {
+	if (qp->object.destroyed)
+		return sv_refusal(sv_check_refuse_destroyed(qp->device, &qp->object));
 	if (qp->object.defunct)
 		return refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s", "the context has been closed");
 	if (qp->inherited)
@@ -92,8 +95,10 @@ static int set_destination(const struct sv_qp *qp, const struct ibv_send_wr *wr,
 	const struct sv_ah *ah = sv_container_of(wr->wr.ud.ah, struct sv_ah, ibv);
 
 	if (sv_unlikely(ah->object.defunct))
-		return refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s",
-			      "the address handle's context has been closed");
+		return ah->object.destroyed
+			       ? sv_refusal(sv_check_refuse_destroyed(qp->device, &ah->object))
+			       : refuse(qp, wr, SV_CAUSE_CONTEXT_CLOSED, "%s",
+					"the address handle's context has been closed");
 	if (sv_unlikely(ah->object.file->device != qp->device))
 		return refuse(qp, wr, SV_CAUSE_BAD_OBJECT, "the address handle is %s's",
 			      ah->object.file->device->config.name);

@@ -10,16 +10,21 @@ from rig.processes import BUILD_DIR, SOFTVERBS, SOURCE_DIR
 
 # The finding or the quirk that must be named.
 CAUSES = {
+    "abandoned-read": "destination-changed|late-data|late-start|long-stall",
+    "completion-after-destroy": "stale-completions",
     "failed-wc-opcode": "failed-wc-garbage",
     "gid-index-0": "link-local-gid",
     "memlock": "memlock",
     "missed-cq-event": "lost-wakeup|completion-before-arming",
     "missing-fence": "missing-fence",
     "notify-on-other-qp": "qp-passes-qp|late-start|long-stall",
+    "post-after-destroy": "use-after-destroy",
     "read-before-completion": "late-data|buffer-garbage|late-start|long-stall",
     "receive-after-accept": "late-receive",
+    "relaxed-flag": "relaxed-ordering",
     "send-buffer-reuse": "buffer-changed",
     "send-queue-overflow": "exact-depths",
+    "short-cq": "cq-too-small",
     "stale-registration": "stale-region",
     "too-many-reads": "read-depth-disagrees",
 }

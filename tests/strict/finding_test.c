@@ -1,5 +1,6 @@
 /* The findings about races, settings and buffers that the device owns, each beside its correct use.
  */
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -250,6 +251,72 @@ static void sleeping_through_a_completion_is_found(void)
 	expect_verdict("lost-wakeup");
 }
 
+static void a_destroyed_qp_is_found_when_used(void)
+{
+	struct side a, b;
+	struct ibv_send_wr *bad_send;
+	struct ibv_recv_wr *bad_receive;
+
+	open_joined(&a, &b);
+
+	struct ibv_sge sge = side_sge(&a, 0, 64);
+	struct ibv_send_wr wr = side_wr(&a, IBV_WR_RDMA_WRITE, 1, &sge, 0);
+
+	expect_ok(ibv_destroy_qp(a.qp));
+	assert_int_equal(ibv_post_send(a.qp, &wr, &bad_send), EINVAL);
+	assert_int_equal(ibv_post_recv(a.qp, &(struct ibv_recv_wr){ 0 }, &bad_receive), EINVAL);
+	assert_int_not_equal(ibv_destroy_qp(a.qp), 0);
+	expect_log("the QP has been destroyed");
+	peer_vanish();
+}
+
+static void other_destroyed_objects_are_found_when_used(void)
+{
+	struct side a, b;
+	struct ibv_recv_wr *bad;
+	struct ibv_wc wc;
+
+	open_two(&a, &b);
+
+	struct ibv_cq *cq = must(ibv_create_cq(a.context, 1, NULL, NULL, 0));
+	struct ibv_srq *srq =
+		must(ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } }));
+
+	expect_ok(ibv_destroy_cq(cq));
+	expect_ok(ibv_destroy_srq(srq));
+	assert_true(ibv_poll_cq(cq, 1, &wc) < 0);
+	assert_int_equal(ibv_req_notify_cq(cq, 0), EINVAL);
+	assert_int_equal(ibv_post_srq_recv(srq, &(struct ibv_recv_wr){ 0 }, &bad), EINVAL);
+	expect_log("the CQ has been destroyed");
+	expect_log("the SRQ has been destroyed");
+	peer_vanish();
+}
+
+static void *wait_for_event(void *channel)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	ibv_get_cq_event(channel, &cq, &context);
+	return NULL;
+}
+
+static void a_wait_for_an_event_that_is_not_due_is_explained(void)
+{
+	struct side a, b;
+	pthread_t thread;
+
+	open_joined(&a, &b);
+	post_recv(&b, 1, 0, 64);
+	post_send(&a, IBV_WR_SEND, 1, 0, 64);
+	expect_success(a.send_cq, 1);
+	if (scenario_param())
+		expect_ok(ibv_req_notify_cq(b.recv_cq, 0));
+	expect_ok(pthread_create(&thread, NULL, wait_for_event, b.recv_cq->channel));
+	expect_log("%s", scenario_param() ? "before it was armed" : "it is not armed");
+	peer_vanish();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -265,6 +332,10 @@ int main(int argc, char **argv)
 		BOTH_WAYS(unequal_read_depths_are_found),
 		BOTH_WAYS(unequal_mtus_are_found),
 		BOTH_WAYS(sleeping_through_a_completion_is_found),
+		SOLO_WITH(a_wait_for_an_event_that_is_not_due_is_explained, true),
+		SOLO_WITH(a_wait_for_an_event_that_is_not_due_is_explained, false),
+		SOLO(a_destroyed_qp_is_found_when_used),
+		SOLO(other_destroyed_objects_are_found_when_used),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

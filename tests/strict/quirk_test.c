@@ -114,6 +114,19 @@ static bool atomics_are_missing(struct side *side)
 	return query_device(side).atomic_cap == IBV_ATOMIC_NONE;
 }
 
+static bool long_inline_data_is_refused(struct side *side)
+{
+	struct ibv_qp_init_attr init = { .send_cq = side->send_cq,
+					 .recv_cq = side->recv_cq,
+					 .qp_type = IBV_QPT_RC,
+					 .cap = { 1, 1, 1, 1, 220 } };
+	struct ibv_qp *qp = ibv_create_qp(side->pd, &init);
+
+	if (qp)
+		expect_ok(ibv_destroy_qp(qp));
+	return !qp;
+}
+
 static bool atomics_are_the_devices_own(struct side *side)
 {
 	return query_device(side).atomic_cap == IBV_ATOMIC_HCA;
@@ -161,6 +174,7 @@ static const struct {
 	{ "small-limits", few_reads_are_offered },
 	{ "memlock", registering_is_limited },
 	{ "bare-device", atomics_are_missing },
+	{ "bare-device", long_inline_data_is_refused },
 	{ "atomic-hca", atomics_are_the_devices_own },
 	{ "distinct-keys", keys_differ },
 	{ "link-local-gid", gid_0_is_link_local },
@@ -185,7 +199,7 @@ static void only_the_quirk_shows_it(int rank)
 	assert_int_equal(setenv("SOFTVERBS_ALLOW", rule, 1), 0);
 	assert_int_equal(setenv("SOFTVERBS_STRICT", rank == OFF ? "0" : name, 1), 0);
 	assert_int_equal(setenv("SOFTVERBS_SEED", "1", 1), 0);
-	side_open_looped(&side, &(struct side_options){ .channel = true });
+	side_open_looped(&side, &(struct side_options){ .channel = true, .without_inline = true });
 	assert_int_equal(quirks[scenario_param()].shows(&side), rank == ON);
 }
 

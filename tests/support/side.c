@@ -126,7 +126,7 @@ static void create_qps(struct side *side)
 		.send_cq = side->send_cq,
 		.cap = { .max_send_wr = options->depth,
 			 .max_send_sge = SIDE_MAX_SGE,
-			 .max_inline_data = SIDE_MAX_INLINE },
+			 .max_inline_data = options->without_inline ? 0 : SIDE_MAX_INLINE },
 		.qp_type = options->type,
 		.sq_sig_all = options->signal_all,
 		.comp_mask = IBV_QP_INIT_ATTR_PD,

@@ -24,6 +24,7 @@ struct side_options {
 	bool srq;
 	bool channel; /* a completion channel for both CQs */
 	bool signal_all;
+	bool without_inline;
 };
 
 /* What the other end needs to know. */

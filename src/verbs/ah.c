@@ -5,6 +5,7 @@
 
 #include "device/group.h"
 #include "explain/names.h"
+#include "verbs/reach.h"
 
 enum {
 	FIRST_MULTICAST_LID = 0xc000,
@@ -27,8 +28,12 @@ int sv_create_ah(struct ibv_pd *pd_view, const struct ibv_ah_attr *attr, struct 
 		return sv_refuse_loudly(sv_log_of(context), SV_CAUSE_BAD_ARGUMENT, "attr is NULL");
 	if (!sv_route_resolve(&route, sv_device_of(context), attr, &reason))
 		return sv_refuse_loudly(sv_log_of(context), reason.cause, "%s", reason.text);
-	error = sv_new_ah(context, &ah);
-	if (error)
+
+	/* A datagram keeps the hop limit that it was given. */
+	struct ibv_ah_attr copy = *attr;
+
+	if ((error = sv_reach(sv_device_of(context), &copy)) ||
+	    (error = sv_find_pd(context, pd_view, &pd)) || (error = sv_new_ah(context, &ah)))
 		return error;
 	ah->ibv = (struct ibv_ah){ context, pd_view, ah->object.handle };
 	ah->route = route;

@@ -13,6 +13,7 @@
 #include "verbs/batch.h"
 #include "verbs/event.h"
 #include "verbs/pd.h"
+#include "verbs/reach.h"
 
 static int find_own(struct ibv_qp *view, const void *attr, struct sv_qp **qp)
 {
@@ -36,10 +37,18 @@ static int refuse(const struct sv_qp *qp, const struct sv_reason *reason)
 
 int sv_modify_qp(struct ibv_qp *view, const struct ibv_qp_attr *attr, unsigned int mask)
 {
+	struct ibv_qp_attr routed;
 	struct sv_reason reason;
 	struct sv_qp *qp;
 	int error = find_own(view, attr, &qp);
 
+	if (!error && (mask & IBV_QP_AV) && qp->type != IBV_QPT_UD) {
+		routed = *attr;
+		attr = &routed;
+		error = sv_reach(qp->device, &routed.ah_attr);
+		if (!error)
+			error = find_own(view, attr, &qp);
+	}
 	if (!error && qp->strict && (mask & IBV_QP_DEST_QPN)) {
 		sv_strict_before_connecting(qp, attr->dest_qp_num);
 		error = find_own(view, attr, &qp);

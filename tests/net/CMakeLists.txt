@@ -9,5 +9,6 @@ set_target_properties(net_traffic PROPERTIES ENABLE_EXPORTS ON)
 
 sv_scenario_test(net_datagrams SOURCES datagrams.c LIBRARIES net_hosts SHM_ONLY)
 sv_scenario_test(net_port SOURCES port.c LIBRARIES net_hosts SHM_ONLY)
+sv_scenario_test(net_routes SOURCES routes.c LIBRARIES net_hosts SHM_ONLY)
 sv_scenario_test(net_sharing SOURCES sharing.c LIBRARIES net_hosts SHM_ONLY)
 sv_scenario_test(net_bad_packets SOURCES bad_packets.c LIBRARIES net_hosts sv_internal SHM_ONLY)

@@ -364,6 +364,8 @@ static void describe(const struct sv_libdw *dw, Dwfl *session, const struct sv_s
 	trace.count = 0;
 	for (size_t i = 0; i < stack->count; i++)
 		look_up(dw, session, stack->calls[i], &trace);
+	if (!trace.count)
+		return;
 	append_places(text, &trace, skip_endpoint_library(&trace), true);
 	if (!text->text[0])
 		append_places(text, &trace, 0, false);

@@ -263,7 +263,7 @@ static const union ibv_gid *local_gid_for(const struct sv_ucma_id *id, const uni
 {
 	const union ibv_gid *own = own_gid_for(id->device, gid);
 
-	if (own || id->device->config.network)
+	if (id->device->config.network || own)
 		return own;
 	return sv_port_device_of_gid(gid) ? gid : own_gid_for(id->ucma->process->devices[0], gid);
 }

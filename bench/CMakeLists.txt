@@ -12,6 +12,12 @@ target_link_libraries(scale PRIVATE bench_measure sv::ibverbs)
 add_executable(rate rate.c connection.c)
 target_link_libraries(rate PRIVATE bench_measure sv::ibverbs Threads::Threads)
 
+add_executable(instructions instructions.c connection.c)
+target_link_libraries(instructions PRIVATE bench_measure sv::ibverbs)
+
+add_executable(crowd crowd.c connection.c)
+target_link_libraries(crowd PRIVATE bench_measure sv::ibverbs)
+
 add_executable(cm_rate cm_rate.c)
 target_link_libraries(cm_rate PRIVATE bench_measure sv::rdmacm sv::ibverbs)
 

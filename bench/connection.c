@@ -58,6 +58,9 @@ void node_connect_qp(struct node *node, struct ibv_qp *qp, uint32_t remote_qpn)
 	};
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,
+		.qp_access_flags = NODE_ACCESS,
+		.max_rd_atomic = 1,
+		.max_dest_rd_atomic = 1,
 		.ah_attr = { .is_global = 1, .port_num = PORT, .grh = { .dgid = node->gid, .hop_limit = 1 }, },
 		.path_mtu = IBV_MTU_1024,
 		.dest_qp_num = remote_qpn,
@@ -78,7 +81,7 @@ static struct ibv_sge message_sge(struct node *node)
 	return (struct ibv_sge){ (uintptr_t)&node->message, sizeof(node->message), node->mr->lkey };
 }
 
-static void post_receive(struct node *node, struct ibv_qp *qp)
+void node_post_receive(struct node *node, struct ibv_qp *qp)
 {
 	struct ibv_sge sge = message_sge(node);
 	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
@@ -86,7 +89,7 @@ static void post_receive(struct node *node, struct ibv_qp *qp)
 	REQUIRE(ibv_post_recv(qp, &wr, &bad) == 0);
 }
 
-static void post_send(struct node *node, struct ibv_qp *qp)
+void node_post_send(struct node *node, struct ibv_qp *qp)
 {
 	struct ibv_sge sge = message_sge(node);
 	struct ibv_send_wr wr = {
@@ -127,7 +130,7 @@ static struct ibv_qp *connect_over(int control, struct node *node)
 
 	node_connect_qp(node, qp, exchange(control, qp->qp_num));
 	for (int i = 0; i < PEER_DEPTH; i++)
-		post_receive(node, qp);
+		node_post_receive(node, qp);
 	exchange(control, 0);
 	return qp;
 }
@@ -142,8 +145,8 @@ static _Noreturn void echo(int control, size_t echoes)
 	qp = connect_over(control, &node);
 	for (size_t i = 0; i < echoes; i++) {
 		await_message(&node);
-		post_send(&node, qp);
-		post_receive(&node, qp);
+		node_post_send(&node, qp);
+		node_post_receive(&node, qp);
 	}
 	REQUIRE(read(control, &end, 1) == 0);
 	exit(EXIT_SUCCESS);
@@ -165,9 +168,9 @@ void peer_start(struct peer *peer, struct node *node, size_t echoes)
 
 void peer_round_trip(struct peer *peer, struct node *node)
 {
-	post_send(node, peer->qp);
+	node_post_send(node, peer->qp);
 	await_message(node);
-	post_receive(node, peer->qp);
+	node_post_receive(node, peer->qp);
 }
 
 void peer_stop(struct peer *peer)

@@ -5,6 +5,8 @@
 #include <infiniband/verbs.h>
 #include <sys/types.h>
 
+#define NODE_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
+
 /* One process's share of the device. All of its QPs use one CQ and one message buffer. */
 struct node {
 	struct ibv_context *context;
@@ -25,6 +27,9 @@ struct peer {
 void node_open(struct node *node);
 struct ibv_qp *node_create_qp(struct node *node, uint32_t depth);
 void node_connect_qp(struct node *node, struct ibv_qp *qp, uint32_t remote_qpn);
+/* Of the message buffer. The SEND is signaled. */
+void node_post_receive(struct node *node, struct ibv_qp *qp);
+void node_post_send(struct node *node, struct ibv_qp *qp);
 
 /* Forks a peer that echoes the given number of messages, and then sleeps until it is stopped. */
 void peer_start(struct peer *peer, struct node *node, size_t echoes);

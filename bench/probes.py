@@ -3,9 +3,11 @@
 import os
 import re
 import statistics
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from places import Place, one_host
 from rig.hosts import NETDEV
@@ -144,6 +146,30 @@ def system_calls(round_trips: int) -> Probe:
                       *_program(f"scale allocations {trips}")], DEADLINE)
         return int(_find(r"^ *(\d+) total$", output)[0])
     return lambda: Figure(max(0, count(round_trips) - count(0)) / round_trips)
+
+
+def _library_instructions(dump: str) -> int:
+    """All that a callgrind dump counts outside the program. A call's line repeats its callee's."""
+    total, counted = 0, False
+    for line in re.sub(r"^calls=.*\n.*", "", dump, flags=re.MULTILINE).splitlines():
+        if line.startswith("ob="):
+            counted = not line.endswith("/instructions")
+        elif counted and (cost := re.fullmatch(r"\d+ (\d+)", line)):
+            total += int(cost[1])
+    return total
+
+
+def instructions(mode: str, turns: int = 200) -> Probe:
+    """For one message, in the library and in libc for it: the median over batches of turns."""
+    def probe() -> Figure:
+        with tempfile.TemporaryDirectory() as folder:
+            run([*on_device(), "valgrind", "--tool=callgrind", "--collect-atstart=no",
+                 "--compress-strings=no", "--compress-pos=no",
+                 f"--callgrind-out-file={folder}/%p", *_program(f"instructions {mode} {turns}")],
+                DEADLINE)
+            return Figure(statistics.median(_library_instructions(dump.read_text()) / turns
+                                            for dump in Path(folder).glob("*.*")))
+    return probe
 
 
 def crowded_latency(iterations: int) -> Probe:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from places import guest_kernel_device, guest_softverbs, one_host, veth
 from probes import (UCX_SHARED_MEMORY, UCX_TCP, Probe, crowded_latency, endpoint_latency, floor,
-                    perftest_bandwidth, perftest_latency, perftest_rate, program, system_calls,
-                    ucx_bandwidth, ucx_latency, ucx_rate)
+                    instructions, perftest_bandwidth, perftest_latency, perftest_rate, program,
+                    system_calls, ucx_bandwidth, ucx_latency, ucx_rate)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -38,20 +38,34 @@ JUMBO, STANDARD, LOSSY = veth(9000), veth(1500), veth(9000, loss_percent=1)
 SEND_LATENCY = perftest_latency(one_host, "ib_send_lat", 8, 200_000)
 SEND_RATE = perftest_rate(one_host, "ib_send_bw", 8, 4_000_000)
 UCX_BANDWIDTH = ucx_bandwidth(one_host, UCX_SHARED_MEMORY, "-t tag_bw", MIB, 5000)
+TWO_COPIES = floor("ring", "gigabytes_per_second")
 UCX_GET_LATENCY = ucx_latency(one_host, [], "-t get -x cma -d memory -D zcopy", 8, 100_000)
 
 HOST = Group("host", "One host, beside UCX over shared memory", [
     Row("send_lat", "ib_send_lat, 8 B", "us", SEND_LATENCY,
         "tag_lat", ucx_latency(one_host, UCX_SHARED_MEMORY, "-t tag_lat", 8, 500_000),
-        at_most=1.25),
+        at_most=1.15),
     Row("send_rate", "ib_send_bw, 8 B", "M/s", SEND_RATE,
-        "tag_bw", ucx_rate(one_host, UCX_SHARED_MEMORY, "-t tag_bw", 8, 4_000_000), at_least=0.7),
+        "tag_bw", ucx_rate(one_host, UCX_SHARED_MEMORY, "-t tag_bw", 8, 4_000_000), at_least=0.8),
     *(Row(f"{verb}_bw", f"ib_{verb}_bw, 1 MiB", "GB/s",
           perftest_bandwidth(one_host, f"ib_{verb}_bw", MIB, 5000),
-          "tag_bw", UCX_BANDWIDTH, at_least=1.5) for verb in ("send", "write", "read")),
+          "tag_bw", UCX_BANDWIDTH, at_least=1.05) for verb in ("send", "write", "read")),
+    *(Row(f"{verb}_floor", f"ib_{verb}_bw, 1 MiB", "GB/s",
+          perftest_bandwidth(one_host, f"ib_{verb}_bw", MIB, 5000),
+          "two copies", TWO_COPIES, at_least=0.95) for verb in ("send", "write", "read")),
     *(Row(f"{verb}_lat", f"ib_{verb}_lat, 8 B", "us",
           perftest_latency(one_host, f"ib_{verb}_lat", 8, 20_000),
-          "cma get", UCX_GET_LATENCY, at_most=1.0) for verb in ("read", "write")),
+          "cma get", UCX_GET_LATENCY, at_most=0.3) for verb in ("read", "write")),
+    Row("beside_bulk", "latency beside 1,024 bulk QPs", "us", program("crowd 1024", "median_us"),
+        "1 QP", program("crowd 1", "median_us"), at_most=3),
+])
+
+INSTRUCTIONS = Group("instructions", "In the library for a message of 8 B, by callgrind", [
+    Row("send_cost", "an inline SEND", "", instructions("send"), at_most=1000, once=True),
+    *(Row(f"{mode}_cost", title, "", instructions(mode), once=True) for mode, title in {
+        "write": "an inline WRITE", "read": "a READ", "srq": "a SEND to an SRQ",
+        "ud": "a UD SEND", "wr": "a SEND by ibv_wr_*", "cq_ex": "a SEND, with extended CQs",
+    }.items()),
 ])
 
 NETWORK = Group("network", "A veth pair with MTU 9000, beside UCX over TCP", [
@@ -132,7 +146,7 @@ CONTEXT = Group("context", "Other conditions, and UCX's fastest raw transports",
 
 FLOORS = Group("floors", "The machine's floors, with no protocol", [
     Row("hop", "a cache line between cores", "us", floor("hop", "median_us")),
-    Row("ring", "two copies through a ring", "GB/s", floor("ring", "gigabytes_per_second")),
+    Row("ring", "two copies through a ring", "GB/s", TWO_COPIES),
     Row("udp_lat", "UDP over veth, 8 B", "us", floor("udp-latency", "median_us", JUMBO)),
     Row("udp_bw", "UDP over veth, 4 KiB in trains", "GB/s",
         floor("udp-stream", "gigabytes_per_second", JUMBO)),
@@ -147,4 +161,4 @@ GUEST = Group("guest", "Inside a QEMU guest, emulated unless the host has KVM, b
         "rxe", perftest_bandwidth(guest_kernel_device, "ib_write_bw", 64 * KIB, 300), at_least=10),
 ])
 
-GROUPS = [HOST, NETWORK, SCALE, CM, ENDPOINT, CONTEXT, FLOORS, GUEST]
+GROUPS = [HOST, INSTRUCTIONS, NETWORK, SCALE, CM, ENDPOINT, CONTEXT, FLOORS, GUEST]

@@ -10,7 +10,7 @@
 enum {
 	PORT = 1,
 	PEER_DEPTH = 16,
-	CQ_DEPTH = 4096
+	CQ_DEPTH = 8192
 };
 
 void node_open(struct node *node)

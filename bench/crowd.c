@@ -14,9 +14,8 @@
 
 enum {
 	MOST_QPS = 1024,
-	WRITE_SIZE = 64 * 1024,
-	/* Shared among the bulk QPs: more than a link holds. */
-	WRITES = 2 * MOST_QPS,
+	WRITE_SIZE = 1 << 20,
+	DEPTH = 4,
 	WARM_UP = 100,
 	ROUND_TRIPS = 400,
 };
@@ -59,13 +58,19 @@ static void post_write(uint64_t index)
 /* Keeps the streams going until a message arrives. False if the run ends first. */
 static bool await_message(void)
 {
+	static uint64_t ended[DEPTH * MOST_QPS];
+	static size_t ended_count;
+
 	while (!meeting->finished) {
 		struct ibv_wc wc;
 		int count = ibv_poll_cq(node.cq, 1, &wc);
 
 		REQUIRE(count == 0 || (count == 1 && wc.status == IBV_WC_SUCCESS));
+		/* Posting only when the CQ is empty keeps the answer from waiting in there. */
+		if (!count && ended_count)
+			post_write(ended[--ended_count]);
 		if (count && wc.opcode == IBV_WC_RDMA_WRITE)
-			post_write(wc.wr_id);
+			ended[ended_count++] = wc.wr_id;
 		if (count && wc.opcode == IBV_WC_RECV) {
 			node_post_receive(&node, qps[0]);
 			return true;
@@ -82,7 +87,7 @@ static void connect_qps(bool is_target, size_t bulk_qps)
 	if (is_target)
 		meeting->rkey = bulk_mr->rkey;
 	for (size_t i = 0; i <= bulk_qps; i++) {
-		qps[i] = node_create_qp(&node, i ? WRITES / bulk_qps : 4);
+		qps[i] = node_create_qp(&node, DEPTH);
 		meeting->qp_numbers[is_target][i] = qps[i]->qp_num;
 	}
 	meet();
@@ -108,7 +113,7 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	connect_qps(false, bulk_qps);
-	for (size_t i = 0; i < WRITES / bulk_qps * bulk_qps; i++)
+	for (size_t i = 0; i < DEPTH * bulk_qps; i++)
 		post_write(1 + i % bulk_qps);
 	for (size_t i = 0; i < WARM_UP + ROUND_TRIPS; i++) {
 		uint64_t before = now_ns();

@@ -3,6 +3,7 @@
 #define SV_BASE_COMPILER_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define sv_likely(condition) __builtin_expect(!!(condition), 1)
 #define sv_unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -25,14 +26,14 @@
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* Begins to take a cache line away from other cores. Any address is harmless. */
-static inline void sv_prefetch_for_write(const void *address)
+static inline void sv_prefetch_for_write(uintptr_t address)
 {
 #ifdef __x86_64__
 	/* The builtin would fetch for reading only, unless the whole build assumed newer
 	 * processors. */
 	__asm__ volatile("prefetchw (%0)" : : "r"(address));
 #else
-	__builtin_prefetch(address, 1);
+	__builtin_prefetch((const void *)address, 1);
 #endif
 }
 

@@ -23,12 +23,12 @@ static SV_INLINE void sv_copy_ends(uint8_t *to, const uint8_t *from, size_t size
 
 static SV_INLINE void sv_copy(void *to, const void *from, size_t size)
 {
-	if (size > 32)
+	if (size >= 8 && size <= 16)
+		sv_copy_ends(to, from, size, 8);
+	else if (size > 32)
 		sv_copy_long(to, from, size);
 	else if (size > 16)
 		sv_copy_ends(to, from, size, 16);
-	else if (size >= 8)
-		sv_copy_ends(to, from, size, 8);
 	else if (size >= 4)
 		sv_copy_ends(to, from, size, 4);
 	else if (size >= 2)

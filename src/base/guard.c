@@ -53,10 +53,73 @@ void sv_guard_hide_accesses(bool hide)
 		(hide ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
 }
 
+/*
+ * sigsetjmp() costs five times as much as copying a few words. So this copy, which has no frame, is
+ * recognised by its address instead: after a fault the handler resumes in give_up(), which returns
+ * to the copy's caller. Sanitizers would not see into it.
+ */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__) && \
+	!defined(__SANITIZE_THREAD__)
+enum {
+	MOST_IN_WORDS = 32,
+	CODE_SIZE = 64
+};
+
+/* Ascending, from 8 bytes on. Only a last word that is not whole overlaps the one before it. */
+static __attribute__((naked, noipa, aligned(CODE_SIZE))) bool
+copy_words(__attribute__((unused)) void *to, __attribute__((unused)) const void *from,
+	   __attribute__((unused)) size_t size)
+{
+	__asm__("1:	mov (%rsi), %rax\n"
+		"	mov %rax, (%rdi)\n"
+		"	sub $8, %rdx\n"
+		"	jnz 3f\n"
+		"2:	mov $1, %eax\n"
+		"	ret\n"
+		"3:	add $8, %rsi\n"
+		"	add $8, %rdi\n"
+		"	cmp $8, %rdx\n"
+		"	jae 1b\n"
+		"	mov -8(%rsi, %rdx), %rax\n"
+		"	mov %rax, -8(%rdi, %rdx)\n"
+		"	jmp 2b\n"
+		"	.balign 64");
+}
+
+static bool give_up(void)
+{
+	return false;
+}
+
+static bool abandon_words(ucontext_t *context)
+{
+	greg_t *next = &context->uc_mcontext.gregs[REG_RIP];
+
+	if ((uintptr_t)*next - (uintptr_t)copy_words >= CODE_SIZE)
+		return false;
+	*next = (greg_t)give_up;
+	return true;
+}
+#else
+enum {
+	MOST_IN_WORDS = 0
+};
+
+#define copy_words(to, from, size) false
+#define abandon_words(context) false
+#endif
+
+static bool is_few_words(size_t size)
+{
+	return size >= sizeof(uint64_t) && size <= MOST_IN_WORDS;
+}
+
 static void on_fault(int number, siginfo_t *info, void *context)
 {
 	sigjmp_buf *target = landing;
 
+	if (!sv_signal_was_sent(info) && abandon_words(context))
+		return;
 	if (!target || sv_signal_was_sent(info)) {
 		sv_fault_signals_pass_on(number, info, context);
 		return;
@@ -97,11 +160,17 @@ static SV_NOINLINE void gather(uint8_t *to, const struct iovec *from, unsigned i
 	}
 }
 
-bool sv_guard_copy(void *to, const void *from, size_t size)
+static bool copy_guarded(void *to, const void *from, size_t size)
 {
 	GUARD_BEGIN();
 	sv_copy(to, from, size);
 	return guard_end();
+}
+
+bool sv_guard_copy(void *to, const void *from, size_t size)
+{
+	return sv_likely(is_few_words(size)) ? copy_words(to, from, size)
+					     : copy_guarded(to, from, size);
 }
 
 static bool gather_guarded(void *to, const struct iovec *from, unsigned int count)
@@ -111,11 +180,18 @@ static bool gather_guarded(void *to, const struct iovec *from, unsigned int coun
 	return guard_end();
 }
 
+bool sv_guard_gather_one(void *to, struct iovec from)
+{
+	if (sv_likely(from.iov_base != SV_IOV_VOID))
+		return sv_guard_copy(to, from.iov_base, from.iov_len);
+	memset(to, 0, from.iov_len);
+	return true;
+}
+
 bool sv_guard_gather(void *to, const struct iovec *from, unsigned int count)
 {
-	if (sv_likely(count == 1 && from->iov_base != SV_IOV_VOID))
-		return sv_guard_copy(to, from->iov_base, from->iov_len);
-	return gather_guarded(to, from, count);
+	return sv_likely(count == 1) ? sv_guard_gather_one(to, *from)
+				     : gather_guarded(to, from, count);
 }
 
 static SV_NOINLINE void scatter(const struct iovec *to, unsigned int count, const uint8_t *from)
@@ -134,9 +210,10 @@ static bool scatter_guarded(const struct iovec *to, unsigned int count, const vo
 
 bool sv_guard_scatter(const struct iovec *to, unsigned int count, const void *from)
 {
-	if (sv_likely(count == 1 && to->iov_base != SV_IOV_VOID))
-		return sv_guard_copy(to->iov_base, from, to->iov_len);
-	return scatter_guarded(to, count, from);
+	if (sv_unlikely(count != 1))
+		return scatter_guarded(to, count, from);
+	return sv_unlikely(to->iov_base == SV_IOV_VOID) ||
+	       sv_guard_copy(to->iov_base, from, to->iov_len);
 }
 
 #define STORE_RELEASE(type, to, from)                                                              \
@@ -178,11 +255,19 @@ static SV_NOINLINE void write_in_order(uint8_t *to, const uint8_t *from, size_t 
 		done += store_unit(to + done, from + done, size - done);
 }
 
-bool sv_guard_write(void *to, const void *from, size_t size, size_t ordered)
+static bool write_guarded(void *to, const void *from, size_t size, size_t ordered)
 {
 	GUARD_BEGIN();
 	write_in_order(to, from, size, ordered);
 	return guard_end();
+}
+
+bool sv_guard_write(void *to, const void *from, size_t size, size_t ordered)
+{
+	/* On x86 every store is a release. */
+	if (is_few_words(size) && ((uintptr_t)to | size) % sizeof(uint64_t) == 0)
+		return copy_words(to, from, size);
+	return write_guarded(to, from, size, ordered);
 }
 
 bool sv_guard_fetch_add(void *word, uint64_t add, uint64_t *original)

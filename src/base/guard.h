@@ -27,6 +27,7 @@ bool sv_guard_run(void (*body)(void *argument), void *argument);
 
 bool sv_guard_copy(void *to, const void *from, size_t size);
 bool sv_guard_gather(void *to, const struct iovec *from, unsigned int count);
+bool sv_guard_gather_one(void *to, struct iovec from);
 bool sv_guard_scatter(const struct iovec *to, unsigned int count, const void *from);
 
 /*

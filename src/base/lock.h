@@ -42,12 +42,31 @@ static inline uintptr_t sv_this_thread(void)
 #endif
 }
 
-static inline bool sv_lock_try(struct sv_lock *lock)
+/* For a caller that has seen that there is no sanitizer to tell. */
+static inline bool sv_lock_try_untold(struct sv_lock *lock)
 {
 	uintptr_t nobody = 0;
 
-	if (!atomic_compare_exchange_strong_explicit(&lock->owner, &nobody, sv_this_thread(),
-						     memory_order_acquire, memory_order_relaxed))
+	return atomic_compare_exchange_strong_explicit(&lock->owner, &nobody, sv_this_thread(),
+						       memory_order_acquire, memory_order_relaxed);
+}
+
+/* Releases a lock that was taken only just now, and wakes nobody. */
+static inline void sv_lock_back_out(struct sv_lock *lock)
+{
+	atomic_store_explicit(&lock->owner, 0, memory_order_release);
+}
+
+static inline void sv_unlock_untold(struct sv_lock *lock)
+{
+	sv_lock_back_out(lock);
+	if (sv_unlikely(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
+		sv_lock_wake(lock);
+}
+
+static inline bool sv_lock_try(struct sv_lock *lock)
+{
+	if (!sv_lock_try_untold(lock))
 		return false;
 	if (sv_unlikely(__tsan_acquire))
 		sv_lock_announce_taken(lock);
@@ -64,9 +83,7 @@ static inline void sv_unlock(struct sv_lock *lock)
 {
 	if (sv_unlikely(__tsan_acquire))
 		sv_lock_announce_release(lock);
-	atomic_store_explicit(&lock->owner, 0, memory_order_release);
-	if (sv_unlikely(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
-		sv_lock_wake(lock);
+	sv_unlock_untold(lock);
 }
 
 static inline bool sv_lock_is_held(const struct sv_lock *lock)

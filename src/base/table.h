@@ -39,6 +39,12 @@ bool sv_table_force(struct sv_table *table, uint32_t id, void *object);
 void sv_table_remove(struct sv_table *table, uint32_t id);
 void sv_table_free(struct sv_table *table);
 
+/* The only object that can have a number, or NULL: for a caller that compares the number itself. */
+static SV_INLINE void *sv_table_bucket(const struct sv_table *table, uint32_t id)
+{
+	return sv_likely(table->size) ? table->entries[id & (table->size - 1)].object : NULL;
+}
+
 static SV_INLINE void *sv_table_find(const struct sv_table *table, uint32_t id)
 {
 	if (!table->size)

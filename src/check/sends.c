@@ -61,7 +61,8 @@ static uint64_t sum_of(const struct sv_qp *qp, const struct sv_send_wqe *wqe)
 	if (!(sv_wqe_traits(wqe) & SV_WR_GATHERS) || (wqe->flags & IBV_SEND_INLINE) ||
 	    wqe->length > qp->device->config.port.max_msg_sz)
 		return 0;
-	summing.count = sv_key_map(&who, wqe->sge, 0, wqe->length, summing.iov, &ignored);
+	summing.count =
+		sv_key_map(SV_GENERAL, &who, wqe->sge, 0, wqe->length, summing.iov, &ignored);
 	return summing.count > 0 && sv_guard_run(sum_pieces, &summing) ? summing.sum : 0;
 }
 

@@ -123,10 +123,15 @@ void sv_cq_move(struct sv_cq *cq, struct sv_cqe *entries, uint32_t mask);
 /* The next entry, zeroed, to be filled in and committed. NULL if the CQ has overrun. */
 static SV_INLINE struct sv_cqe *sv_cq_reserve(struct sv_cq *cq)
 {
-	if (sv_unlikely(sv_cq_count(cq) >= cq->capacity) && !sv_cq_make_room(cq))
-		return NULL;
+	uint32_t count = sv_cq_count(cq);
 
-	struct sv_cqe *cqe = &cq->entries[(cq->first + sv_cq_count(cq)) & cq->mask];
+	if (sv_unlikely(count >= cq->capacity)) {
+		if (!sv_cq_make_room(cq))
+			return NULL;
+		count = sv_cq_count(cq);
+	}
+
+	struct sv_cqe *cqe = &cq->entries[(cq->first + count) & cq->mask];
 
 	*cqe = (struct sv_cqe){ 0 };
 	return cqe;

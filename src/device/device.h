@@ -30,6 +30,7 @@ enum sv_hook {
 	SV_HOOK_CALLS = 1 << 1,	   /* Verbs and completions are traced, checked or failed. */
 	SV_HOOK_FAILURES = 1 << 2, /* Among those: a fault may fail a call. */
 	SV_HOOK_OBSERVER = 1 << 3, /* The checker or the strict device is on, from the start. */
+	SV_HOOK_ANY = -1,
 };
 
 struct sv_device {

@@ -10,6 +10,7 @@
 #include "device/device.h"
 #include "device/newer.h"
 #include "device/pd.h"
+#include "packet/instance.h"
 
 /* The right to be used as an lkey, which regions have and windows lack. */
 #define SV_ACCESS_LOCAL (1U << 31)
@@ -90,14 +91,14 @@ void sv_key_explain(struct sv_accessor who, uint32_t value, uint64_t address, ui
 
 static SV_INLINE struct sv_key *sv_key_find(const struct sv_device *device, uint32_t value)
 {
-	struct sv_key *key = sv_table_find(&device->keys, value >> SV_KEY_TAG_BITS);
+	struct sv_key *key = sv_table_bucket(&device->keys, value >> SV_KEY_TAG_BITS);
 
 	return key && key->value == value ? key : NULL;
 }
 
 static SV_INLINE struct sv_key *sv_key_find_local(const struct sv_device *device, uint32_t lkey)
 {
-	struct sv_key *key = sv_table_find(&device->keys, lkey >> SV_KEY_TAG_BITS);
+	struct sv_key *key = sv_table_bucket(&device->keys, lkey >> SV_KEY_TAG_BITS);
 
 	return key && key->lkey == lkey ? key : NULL;
 }
@@ -110,8 +111,11 @@ static SV_INLINE struct sv_key *sv_key_find_for(const struct sv_accessor *who, u
 
 static inline bool sv_key_covers(const struct sv_key *key, uint64_t address, uint64_t length)
 {
-	return address >= key->iova && length <= key->length &&
-	       address - key->iova <= key->length - length;
+	uint64_t offset;
+	uint64_t room;
+
+	return !__builtin_sub_overflow(address, key->iova, &offset) &&
+	       !__builtin_sub_overflow(key->length, offset, &room) && length <= room;
 }
 
 /* Where an address that the key covers is in this process; SV_IOV_VOID for the null region. */
@@ -133,7 +137,8 @@ static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t v
 	if (sv_unlikely(!key || key->domain != who->domain ||
 			(key->access & who->rights) != who->rights ||
 			!sv_key_covers(key, address, length) ||
-			(key->qp_number && key->qp_number != who->qp_number))) {
+			(!(who->rights & SV_ACCESS_LOCAL) && key->qp_number &&
+			 key->qp_number != who->qp_number))) {
 		sv_key_explain(*who, value, address, length, reason);
 		return false;
 	}
@@ -148,17 +153,32 @@ static SV_INLINE bool sv_key_translate(const struct sv_accessor *who, uint32_t v
 int sv_key_map_list(struct sv_accessor who, const struct ibv_sge *sge, uint32_t offset,
 		    uint32_t length, struct iovec *iov, struct sv_reason *reason);
 
-/* The same, and quicker when the first entry holds them all. */
-static SV_INLINE int sv_key_map(const struct sv_accessor *who, const struct ibv_sge *sge,
-				uint32_t offset, uint32_t length, struct iovec *iov,
-				struct sv_reason *reason)
+/* The same for bytes that the first entry is known to hold. */
+static SV_INLINE int sv_key_map_first(const struct sv_accessor *who, const struct ibv_sge *sge,
+				      uint32_t offset, uint32_t length, struct iovec *iov,
+				      struct sv_reason *reason)
 {
-	if (sv_unlikely(!length || (uint64_t)offset + length > sge->length))
-		return sv_key_map_list(*who, sge, offset, length, iov, reason);
 	iov->iov_len = length;
 	return sv_key_translate(who, sge->lkey, sge->addr + offset, length, &iov->iov_base, reason)
 		       ? 1
 		       : -1;
+}
+
+static SV_INLINE bool sv_first_sge_holds(const struct ibv_sge *sge, uint32_t offset,
+					 uint32_t length)
+{
+	/* An empty range wraps round, and is held by none. */
+	return (uint64_t)(length - 1) + offset < sge->length;
+}
+
+/* Whichever of the two fits. A short instance has seen to it that the first entry does. */
+static SV_INLINE int sv_key_map(enum sv_instance in, const struct sv_accessor *who,
+				const struct ibv_sge *sge, uint32_t offset, uint32_t length,
+				struct iovec *iov, struct sv_reason *reason)
+{
+	if (sv_is_short(in) || sv_likely(sv_first_sge_holds(sge, offset, length)))
+		return sv_key_map_first(who, sge, offset, length, iov, reason);
+	return sv_key_map_list(*who, sge, offset, length, iov, reason);
 }
 
 /* `who` is the QP that does it. A type 2 window then serves only `responder`, unless that is 0. */

@@ -53,9 +53,9 @@ static SV_INLINE bool sv_land_directly(const struct sv_landing *landing)
 }
 
 /* The one door to memory for a packet's payload. */
-static SV_INLINE bool sv_land(struct sv_landing landing)
+static SV_INLINE bool sv_land(enum sv_instance in, struct sv_landing landing)
 {
-	if (sv_device_has_hook(landing.device, SV_HOOK_OBSERVER)) {
+	if (sv_has_hook_in(in, landing.device, SV_HOOK_OBSERVER)) {
 		const struct sv_landing copy = landing;
 
 		return landing.device->observer->land(&copy);

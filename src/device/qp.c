@@ -29,6 +29,22 @@ void sv_qp_init(struct sv_qp *qp, struct sv_shard *shard, enum ibv_qp_type type)
 	sv_list_init(&qp->requester.window_node);
 }
 
+static bool suits_short_instances(const struct sv_qp *qp)
+{
+	if ((qp->state != IBV_QPS_RTR && qp->state != IBV_QPS_RTS) ||
+	    (qp->srq && qp->srq->type == IBV_SRQT_TM))
+		return false;
+	return qp->type == IBV_QPT_UD ||
+	       (qp->type == IBV_QPT_RC && (qp->route.flags & SV_ROUTE_LOCAL) && !qp->window);
+}
+
+void sv_qp_set_state(struct sv_qp *qp, enum ibv_qp_state state)
+{
+	qp->state = state;
+	qp->short_type = suits_short_instances(qp) ? (uint8_t)qp->type : 0;
+	qp->short_length = SV_MIN(1U << qp->mtu_shift, qp->device->config.port.max_msg_sz);
+}
+
 SV_NOINLINE void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type)
 {
 	struct sv_event event = {

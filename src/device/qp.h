@@ -8,6 +8,9 @@
 #include "device/send_queue.h"
 #include "device/srq.h"
 
+/* A message up to this long does not wait behind other QPs' streams. */
+#define SV_SMALL_MESSAGE 1024U
+
 /* How much may be in flight to one process over the network. Shared by its QPs. In bytes. */
 struct sv_window {
 	uint32_t size;
@@ -24,20 +27,23 @@ struct sv_requester {
 	uint32_t fresh;	   /* The first that was never transmitted. */
 	uint32_t assigned; /* For the next WQE that starts. */
 	uint32_t awaited;  /* READ and atomic requests in flight. */
-	uint8_t retries_left;
-	uint8_t rnr_retries_left;
+	/* Since the last progress: */
+	struct sv_setbacks {
+		uint64_t waited;     /* Of the current ACK timeout. */
+		uint32_t rnr_waited; /* In microseconds, saturating. */
+		uint8_t retries;
+		uint8_t rnr_retries;
+		bool rewound; /* A retry has begun. */
+		bool probing;
+	} setbacks;
 	bool progressed; /* Since the timer was started. */
-	bool rewound;	 /* A retry began, and nothing has been acknowledged since. */
 	bool in_rnr_wait;
-	bool faulted; /* The WQE at `next` could not be read; it fails once it is the oldest. */
-	bool probing;
-	uint32_t probe;	      /* Tells the answer to the latest probe from earlier ones. */
+	bool faulted;	/* The WQE at `next` could not be read; it fails once it is the oldest. */
+	uint32_t probe; /* Tells the answer to the latest probe from earlier ones. */
 	uint32_t probe_age;   /* In ACK timeouts. */
 	uint32_t charged;     /* This QP's share of the window's in_flight. */
 	uint32_t unrequested; /* Bytes sent since the last AckReq. */
-	uint64_t waited;      /* Of the current ACK timeout. */
 	uint64_t interval;    /* What the timer was started with. */
-	uint64_t rnr_waited;  /* Since the last progress. */
 	struct sv_timer timer;
 	struct sv_list window_node;
 };
@@ -129,8 +135,10 @@ struct sv_qp {
 	enum ibv_qp_state state;
 	uint8_t service; /* enum sv_service */
 	uint8_t mtu_shift;
+	uint8_t short_type; /* Its type while short instances may serve it, else 0. */
 	bool signal_all;
 	bool doomed; /* It fails at the next safe point: its CQ overran, or `error` is set. */
+	uint32_t short_length; /* The longest message that is one packet, and is allowed. */
 	const struct sv_pd *domain;
 	struct sv_cq *send_cq;
 	struct sv_path *path;	  /* The engine's way to a connected QP's peer. */
@@ -181,6 +189,9 @@ struct sv_qp {
 /* Prepares a zeroed QP's lists. */
 void sv_qp_init(struct sv_qp *qp, struct sv_shard *shard, enum ibv_qp_type type);
 
+/* The only way to change the state, since that decides which instances serve the QP. */
+void sv_qp_set_state(struct sv_qp *qp, enum ibv_qp_state state);
+
 /* Queues an asynchronous event on the QP's context. */
 void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type);
 
@@ -202,6 +213,34 @@ static inline void sv_qp_wake(struct sv_qp *qp)
 static inline bool sv_qp_is_reliable(const struct sv_qp *qp)
 {
 	return qp->service == SV_SERVICE_RC || qp->service == SV_SERVICE_XRC;
+}
+
+/* What a short instance knows without looking. */
+
+static SV_INLINE bool sv_qp_suits(enum sv_instance in, const struct sv_qp *qp)
+{
+	return qp->short_type == (in == SV_SHORT_DATAGRAM ? IBV_QPT_UD : IBV_QPT_RC);
+}
+
+static SV_INLINE enum sv_service sv_service_in(enum sv_instance in, const struct sv_qp *qp)
+{
+	return sv_is_short(in) ? sv_opcode_service((uint8_t)in) : (enum sv_service)qp->service;
+}
+
+static SV_INLINE bool sv_is_reliable_in(enum sv_instance in, const struct sv_qp *qp)
+{
+	return sv_is_short(in) ? in != SV_SHORT_DATAGRAM : sv_qp_is_reliable(qp);
+}
+
+static SV_INLINE struct sv_window *sv_window_in(enum sv_instance in, const struct sv_qp *qp)
+{
+	return sv_is_short(in) ? NULL : qp->window;
+}
+
+static SV_INLINE bool sv_has_hook_in(enum sv_instance in, const struct sv_device *device,
+				     enum sv_hook hook)
+{
+	return !sv_is_short(in) && sv_device_has_hook(device, hook);
 }
 
 static inline bool sv_qp_can_receive(const struct sv_qp *qp)

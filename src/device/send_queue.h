@@ -90,6 +90,46 @@ static inline struct sv_send_wqe *sv_send_queue_at(const struct sv_send_queue *q
 	return (void *)(queue->wqes + (size_t)(index & queue->mask) * queue->stride);
 }
 
+/* The instance that would serve a request, were it short. `type` is a QP's `short_type`. */
+static SV_INLINE enum sv_instance sv_request_instance(unsigned int type, unsigned int opcode)
+{
+	if (sv_likely(type == IBV_QPT_RC && opcode == IBV_WR_SEND))
+		return SV_SHORT_SEND;
+	if (type != IBV_QPT_RC)
+		return type == IBV_QPT_UD && opcode == IBV_WR_SEND ? SV_SHORT_DATAGRAM : SV_GENERAL;
+	return opcode == IBV_WR_RDMA_WRITE	      ? SV_SHORT_WRITE
+	       : opcode == IBV_WR_RDMA_READ	      ? SV_SHORT_READ
+	       : opcode == IBV_WR_RDMA_WRITE_WITH_IMM ? SV_SHORT_WRITE_IMM
+	       : opcode == IBV_WR_SEND_WITH_IMM	      ? SV_SHORT_SEND_IMM
+						      : SV_GENERAL;
+}
+
+/* A request's opcode, which a short instance knows without looking. */
+static SV_INLINE unsigned int sv_wr_opcode_in(enum sv_instance in, unsigned int opcode)
+{
+	switch (in) {
+	case SV_SHORT_SEND:
+	case SV_SHORT_DATAGRAM:
+		return IBV_WR_SEND;
+	case SV_SHORT_SEND_IMM:
+		return IBV_WR_SEND_WITH_IMM;
+	case SV_SHORT_WRITE:
+		return IBV_WR_RDMA_WRITE;
+	case SV_SHORT_WRITE_IMM:
+		return IBV_WR_RDMA_WRITE_WITH_IMM;
+	case SV_SHORT_READ:
+		return IBV_WR_RDMA_READ;
+	default:
+		return opcode;
+	}
+}
+
+static SV_INLINE const struct sv_wr_info *sv_wqe_info_in(enum sv_instance in,
+							 const struct sv_send_wqe *wqe)
+{
+	return &sv_wr_infos[sv_wr_opcode_in(in, wqe->opcode)];
+}
+
 static inline unsigned int sv_wqe_traits(const struct sv_send_wqe *wqe)
 {
 	return sv_wr_infos[wqe->opcode].traits;

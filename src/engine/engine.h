@@ -203,7 +203,22 @@ static SV_INLINE bool sv_engine_enter(struct sv_engine *engine)
 	return sv_engine_wait_for_lock(engine);
 }
 
-/* The same for the engine of a CQ or an SRQ, which it returns; or NULL. */
+/*
+ * For a verb that only moves an entry into or out of a queue. This calls nothing, so that needs no
+ * frame. Gives the lock to pass to sv_unlock_untold(), or false: then use sv_engine_enter().
+ */
+static SV_INLINE bool sv_engine_enter_briefly(struct sv_engine *engine, struct sv_lock **lock)
+{
+	*lock = sv_engine_guard(engine);
+	if (sv_unlikely(__tsan_acquire || !sv_lock_try_untold(*lock)))
+		return false;
+	if (sv_likely(*lock == sv_engine_guard(engine)))
+		return true;
+	sv_lock_back_out(*lock);
+	return false;
+}
+
+/* sv_engine_enter() for the engine of a CQ or an SRQ, which it returns; or NULL. */
 static SV_INLINE struct sv_engine *sv_engine_enter_placed(const struct sv_placement *placement)
 {
 	for (;;) {

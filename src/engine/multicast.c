@@ -85,7 +85,8 @@ static void find_members(struct sv_engine *engine)
 
 static bool has_room(struct sv_path *path, uint32_t length)
 {
-	return sv_path_is_open(path) && sv_ring_has_room(&path->outbox.writer, length, false);
+	return sv_path_is_open(path, length) &&
+	       sv_ring_has_room(&path->outbox.writer, length, false);
 }
 
 /* The path to a member on this host that must make room first, or NULL. */

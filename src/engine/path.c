@@ -18,6 +18,8 @@ enum {
 	BACKLOG_LIMIT = 1 << 16,
 	/* Resuming tries every blocked QP, so it waits until many small packets fit. */
 	ROOM_TO_RESUME = 32 * 1024,
+	/* So many small packets may pass the QPs that wait, before those get a turn. */
+	MOST_OVERTAKERS = 32,
 };
 
 struct backlog_packet {
@@ -45,6 +47,7 @@ static void wake_blocked(struct sv_path *path)
 {
 	sv_list_splice(&path->engine->shard.ready, &path->blocked);
 	path->wanted = 0;
+	path->overtakers = 0;
 }
 
 static void lose_patience(struct sv_timer *timer)
@@ -61,7 +64,9 @@ static void lose_patience(struct sv_timer *timer)
 
 static void init_path(struct sv_path *path, struct sv_engine *engine, enum sv_path_kind kind)
 {
-	*path = (struct sv_path){ .kind = kind, .engine = engine };
+	*path = (struct sv_path){ .kind = kind,
+				  .is_free_ring = kind == SV_PATH_RING,
+				  .engine = engine };
 	sv_list_init(&path->stalled_node);
 	sv_list_init(&path->backlog);
 	sv_list_init(&path->blocked);
@@ -200,7 +205,7 @@ struct sv_path *sv_path_to_qp(struct sv_engine *engine, const struct sv_route *r
 	struct sv_gid_text address;
 
 	/* All InfiniBand ports have one LID. */
-	if (!path || sv_likely(path->outbox.device == route->flags >> SV_ROUTE_DEVICE_SHIFT) ||
+	if (!path || sv_likely(sv_path_leads_along(path, route)) ||
 	    !sv_device_is_roce(engine->device))
 		return path;
 	if (reason)
@@ -218,6 +223,7 @@ static void set_stalled(struct sv_path *path, bool stalled)
 	sv_list_remove(&path->stalled_node);
 	if (stalled)
 		sv_list_append(&engine->stalled, &path->stalled_node);
+	path->is_free_ring = path->kind == SV_PATH_RING && !stalled;
 	if (path->kind == SV_PATH_RING)
 		sv_outbox_want_room(&path->outbox, stalled);
 	sv_engine_set_left(engine, SV_LEFT_STALLED, !sv_list_is_empty(&engine->stalled));
@@ -312,20 +318,21 @@ void sv_path_release_window(struct sv_window *window)
 }
 
 /* Nobody polls for these, so their receiver's thread must be woken. */
-static bool is_one_sided(const struct sv_packet *packet)
+static SV_INLINE bool is_one_sided(enum sv_instance in, const struct sv_packet *packet)
 {
-	return (sv_packet_flags(packet) & SV_IS_ONE_SIDED) || packet->dest_qp == SV_GSI_QPN;
+	return (sv_flags_in(in, packet) & SV_IS_ONE_SIDED) ||
+	       (!sv_is_short(in) && packet->dest_qp == SV_GSI_QPN);
 }
 
-static SV_INLINE enum sv_send_result send_on_ring(struct sv_path *path,
+static SV_INLINE enum sv_send_result send_on_ring(enum sv_instance in, struct sv_engine *engine,
+						  struct sv_path *path,
 						  const struct sv_outgoing *outgoing, bool urgent)
 {
-	struct sv_engine *engine = path->engine;
-	enum sv_send_result result = sv_ring_write(&path->outbox.writer, outgoing, urgent);
+	enum sv_send_result result = sv_ring_write(in, &path->outbox.writer, outgoing, urgent);
 
 	if (sv_unlikely(result != SV_SEND_DONE))
 		return result;
-	sv_outbox_announce(&path->outbox, is_one_sided(&outgoing->packet));
+	sv_outbox_announce(&path->outbox, is_one_sided(in, &outgoing->packet));
 	if (engine->held_ack_path == path)
 		sv_engine_set_held_ack(engine, NULL);
 	if (sv_unlikely(path->outbox.is_at_home)) {
@@ -341,7 +348,7 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 	enum sv_send_result result = SV_SEND_DONE;
 
 	if (sv_likely(path->kind == SV_PATH_RING)) {
-		result = send_on_ring(path, outgoing, urgent);
+		result = send_on_ring(SV_GENERAL, path->engine, path, outgoing, urgent);
 	} else if (path->kind == SV_PATH_NETWORK) {
 		path->engine->to_flush |= SV_FLUSH_NETWORK;
 		result = sv_network_send(path->engine, outgoing);
@@ -351,20 +358,36 @@ static SV_INLINE enum sv_send_result transmit(struct sv_path *path,
 	return result;
 }
 
-bool sv_path_is_open(const struct sv_path *path)
+static bool may_overtake(const struct sv_path *path, uint32_t length)
 {
-	return !path->backlog_count && sv_list_is_empty(&path->blocked) &&
+	return length <= SV_SMALL_MESSAGE && path->overtakers < MOST_OVERTAKERS;
+}
+
+bool sv_path_is_open(const struct sv_path *path, uint32_t length)
+{
+	return !path->backlog_count &&
+	       (sv_list_is_empty(&path->blocked) || may_overtake(path, length)) &&
 	       !(sv_device_has_hook(path->engine->device, SV_HOOK_PACKETS) &&
 		 sv_tap_is_full(&path->engine->tap));
 }
 
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing)
 {
-	if (sv_unlikely(!sv_path_is_open(path)))
+	if (sv_unlikely(!sv_path_is_open(path, outgoing->packet.length)))
 		return SV_SEND_FULL;
+	path->overtakers += !sv_list_is_empty(&path->blocked);
 	if (sv_device_has_hook(path->engine->device, SV_HOOK_PACKETS))
 		return sv_tapping_send(path, outgoing);
 	return transmit(path, outgoing, false);
+}
+
+bool sv_path_send_short(enum sv_instance in, struct sv_engine *engine, struct sv_path *path,
+			const struct sv_outgoing *outgoing)
+{
+	if (sv_unlikely(send_on_ring(in, engine, path, outgoing, false) != SV_SEND_DONE))
+		return false;
+	sv_engine_count_sent(engine, &outgoing->packet);
+	return true;
 }
 
 static SV_COLD void add_to_backlog(struct sv_path *path, const struct sv_outgoing *outgoing)
@@ -439,7 +462,10 @@ SV_NOINLINE bool sv_path_is_stuck(struct sv_path *path)
 SV_NOINLINE void sv_path_block(struct sv_path *path, struct sv_qp *qp, uint32_t length)
 {
 	sv_list_remove(&qp->ready_node);
-	sv_list_append(&path->blocked, &qp->ready_node);
+	if (may_overtake(path, length) && qp->sq.posted - qp->sq.done <= 1)
+		sv_list_prepend(&path->blocked, &qp->ready_node);
+	else
+		sv_list_append(&path->blocked, &qp->ready_node);
 	path->wanted = SV_MAX(path->wanted, length);
 	if (!sv_list_is_linked(&path->stalled_node))
 		set_stalled(path, true);

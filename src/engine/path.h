@@ -16,7 +16,8 @@ enum sv_path_kind {
 struct sv_path {
 	struct sv_outbox outbox;
 	enum sv_path_kind kind;
-	uint32_t users; /* The bound QPs. */
+	bool is_free_ring; /* A ring in which nothing waits for room. */
+	uint32_t users;	   /* The bound QPs. */
 	struct sv_engine *engine;
 	uint64_t sibling; /* The bit of the engine that it leads to, if that is another of ours. */
 	struct sv_list node; /* In `ring_paths`. */
@@ -26,6 +27,7 @@ struct sv_path {
 	struct sv_list backlog; /* Our own packets, which go before anything else. */
 	uint32_t backlog_count;
 	struct sv_list blocked; /* QPs, by ready_node. */
+	uint32_t overtakers;	/* Small packets that have passed them. */
 	uint32_t wanted;	/* The longest payload that one of them waits to send. */
 
 	/* Datagrams wait only for a ring that moves. */
@@ -60,17 +62,27 @@ void sv_path_release_window(struct sv_window *window);
 void sv_path_send_surely(struct sv_path *path, const struct sv_outgoing *outgoing);
 /* The same, past the tap. */
 void sv_path_send_untapped(struct sv_path *path, const struct sv_outgoing *outgoing);
-/* Whether a QP's burst may try the link: nothing waits before it, and the tap has room. */
-bool sv_path_is_open(const struct sv_path *path);
+/* Whether a QP's burst may try the link: nothing waits that it may not pass, and the tap has room.
+ */
+bool sv_path_is_open(const struct sv_path *path, uint32_t length);
 /* Sends a QP's burst, unless the link is full. */
 enum sv_send_result sv_path_send(struct sv_path *path, const struct sv_outgoing *outgoing);
+/* The same into a ring that is not stalled. False if nothing was taken. */
+bool sv_path_send_short(enum sv_instance in, struct sv_engine *engine, struct sv_path *path,
+			const struct sv_outgoing *outgoing);
 /* Whether a datagram that does not fit is to be dropped, because the reader has stopped. */
 bool sv_path_is_stuck(struct sv_path *path);
-/* Has a QP wait for room for a payload. */
+/* Has a QP wait for room for a payload: at the front, if that is small and is all it has. */
 void sv_path_block(struct sv_path *path, struct sv_qp *qp, uint32_t length);
 /* Sends backlogs and wakes blocked QPs wherever there is room again. True if any was. */
 bool sv_path_resume_all(struct sv_engine *engine);
 /* Has the network's buffered packets sent, now or as soon as the socket has room. */
 void sv_path_flush_network(struct sv_engine *engine);
+
+/* Whether a ring ends at the device that a local route names. */
+static inline bool sv_path_leads_along(const struct sv_path *path, const struct sv_route *route)
+{
+	return path->outbox.device == route->flags >> SV_ROUTE_DEVICE_SHIFT;
+}
 
 #endif

@@ -17,7 +17,7 @@ static bool receive_for_ties(struct sv_engine *engine)
 	sv_for_each_engine_in(tied, engine->process, engine->ties) {
 		sv_poll_bump(&tied->polling.count);
 		any |= sv_engine_resume(tied);
-		any |= sv_engine_receive_polled_rings(tied, NULL);
+		any |= sv_engine_receive_polled_rings(tied, SV_NO_DEMAND);
 		sv_engine_flush(tied);
 		engine->siblings_due |= tied->siblings_due;
 		tied->siblings_due = 0;
@@ -44,26 +44,39 @@ static SV_NOINLINE bool take_up_left_work(struct sv_engine *engine, const struct
 	return any;
 }
 
-SV_FLATTEN void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
+static void note_activity(struct sv_engine *engine, bool any)
 {
-	const struct sv_demand demand = { cq, wanted };
-	bool any = sv_unlikely(sv_engine_left(engine)) && take_up_left_work(engine, cq);
-
-	engine->posts_in_a_row = 0;
-	any |= sv_engine_receive_polled_rings(engine, &demand);
-	if (sv_unlikely(sv_reply_is_expected(&engine->reply_wait)) && sv_cq_count(cq))
-		sv_reply_wait(engine);
 	if (any)
 		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
-	if (!sv_list_is_empty(&engine->shard.acking))
-		sv_engine_send_acks(engine, true);
+}
+
+void sv_poll_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
+{
+	const struct sv_demand demand = { cq, wanted };
+
+	engine->posts_in_a_row = 0;
+	if (sv_unlikely(sv_engine_left(engine)))
+		note_activity(engine, take_up_left_work(engine, cq));
+
+	bool hooked = sv_device_has_hook(engine->device, SV_HOOK_ANY);
+
+	if (hooked)
+		note_activity(engine, sv_engine_receive_polled_rings(engine, demand));
+	else
+		note_activity(engine, sv_engine_receive_unhooked_rings(engine, demand));
+	if (sv_unlikely(sv_reply_is_expected(&engine->reply_wait)) && sv_cq_count(cq)) {
+		sv_reply_wait(engine);
+		hooked = sv_device_has_hook(engine->device, SV_HOOK_ANY);
+	}
+	if (sv_likely(!hooked) && !sv_list_is_empty(&engine->shard.acking))
+		sv_engine_hold_ack(engine);
 }
 
 SV_NOINLINE void sv_poll_for_poster(struct sv_engine *engine)
 {
 	sv_poll_bump(&engine->polling.count);
 	sv_engine_resume(engine);
-	sv_engine_receive_polled_rings(engine, NULL);
+	sv_engine_receive_polled_rings(engine, SV_NO_DEMAND);
 }
 
 /* What the program waits for may hang on a shard that it has just stopped polling. */
@@ -83,7 +96,7 @@ static bool receive_for_all(struct sv_process *process)
 SV_NOINLINE void sv_poll_idle(struct sv_engine *engine, uint32_t idle)
 {
 	if (receive_for_all(engine->process)) {
-		atomic_store_explicit(&engine->polling.idle, 0, memory_order_relaxed);
+		note_activity(engine, true);
 	} else if (sv_wait_yields(idle)) {
 		/* Whoever is to send us something may be waiting for this processor. */
 		sched_yield();

@@ -85,7 +85,7 @@ static void disconnect(struct sv_qp *qp)
 static void abandon(struct sv_engine *engine, struct sv_qp *qp, bool is_reset)
 {
 	sv_qp_abandon(qp, is_reset);
-	sv_engine_send_acks(engine, false);
+	sv_engine_send_acks(engine);
 	disconnect(qp);
 }
 
@@ -154,7 +154,7 @@ void sv_engine_disown_qps(struct sv_engine *engine)
 	 * shares. */
 	sv_table_for_each(qp, &engine->shard.qps, struct sv_qp) {
 		qp->inherited = true;
-		qp->state = IBV_QPS_UNKNOWN;
+		sv_qp_set_state(qp, IBV_QPS_UNKNOWN);
 		qp->responder.syndrome = 0;
 		disconnect(qp);
 	}

@@ -47,17 +47,14 @@ static SV_NOINLINE void deliver_management(struct sv_engine *engine,
 		sv_transport_receive(&engine->shard, incoming);
 }
 
-static SV_INLINE void deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
+static SV_INLINE void count_received(struct sv_engine *engine, const struct sv_packet *packet)
 {
-	const struct sv_packet *packet = &incoming->packet;
-
 	engine->shard.counters[SV_COUNTER_RECEIVED_PACKETS] += sv_packet_count(packet);
 	engine->shard.counters[SV_COUNTER_RECEIVED_BYTES] += packet->length;
-	if (sv_unlikely(packet->dest_qp <= SV_GSI_QPN)) {
-		deliver_management(engine, incoming);
-		return;
-	}
-	sv_transport_receive(&engine->shard, incoming);
+}
+
+static SV_INLINE void follow_delivery(struct sv_engine *engine, const struct sv_packet *packet)
+{
 	if (!(sv_packet_flags(packet) & SV_IS_ONE_SIDED))
 		return;
 	engine->one_sided++;
@@ -68,13 +65,34 @@ static SV_INLINE void deliver(struct sv_engine *engine, const struct sv_incoming
 		sv_engine_transmit(engine);
 }
 
+static SV_INLINE void deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
+{
+	count_received(engine, &incoming->packet);
+	if (sv_unlikely(incoming->packet.dest_qp <= SV_GSI_QPN)) {
+		deliver_management(engine, incoming);
+		return;
+	}
+	sv_transport_receive(&engine->shard, incoming);
+	follow_delivery(engine, &incoming->packet);
+}
+
+static SV_INLINE bool deliver_short(enum sv_instance in, struct sv_engine *engine,
+				    const struct sv_incoming *incoming)
+{
+	if (sv_unlikely(!sv_transport_receive_short(in, &engine->shard, incoming)))
+		return false;
+	count_received(engine, &incoming->packet);
+	follow_delivery(engine, &incoming->packet);
+	return true;
+}
+
 static SV_NOINLINE void deliver_tapped(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	if (sv_tapping_receive(engine, incoming))
 		deliver(engine, incoming);
 }
 
-void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
+SV_FLATTEN void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	if (sv_device_has_hook(engine->device, SV_HOOK_PACKETS))
 		deliver_tapped(engine, incoming);
@@ -83,61 +101,150 @@ void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incom
 }
 
 /* Follows a large packet. True if the batch ends here. */
-static bool pace(struct sv_inbox *inbox, const struct sv_demand *demand)
+static SV_NOINLINE bool pace(struct sv_inbox *inbox, struct sv_demand demand)
 {
 	/* A writer that streams is waiting for this room. */
 	sv_ring_publish_position(&inbox->reader);
-	if (!demand || !sv_is_lenient(&demand->cq->device->config, SV_LENIENCY_PACED_POLLS) ||
-	    sv_cq_count(demand->cq) < demand->wanted || demand->cq->placement.shard->armed_cqs)
+	if (!demand.cq || !sv_is_lenient(&demand.cq->device->config, SV_LENIENCY_PACED_POLLS) ||
+	    sv_cq_count(demand.cq) < demand.wanted || demand.cq->placement.shard->armed_cqs)
 		return false;
-	sv_cq_set_pace(demand->cq, SV_PACE_GAP_DUE);
+	sv_cq_set_pace(demand.cq, SV_PACE_GAP_DUE);
+	return true;
+}
+
+static SV_NOINLINE void deliver_ack(struct sv_engine *engine, const struct sv_inbox *inbox,
+				    uint64_t ack)
+{
+	struct sv_incoming incoming = { .slot = inbox->slot };
+
+	sv_ring_unpack_ack(&inbox->reader, ack, &incoming);
+	sv_engine_deliver(engine, &incoming);
+}
+
+/* These three return the payload's length, or one of the following. */
+enum {
+	NOT_SHORT = -1,
+	GARBAGE = -2
+};
+
+static SV_INLINE int32_t receive_short(enum sv_instance in, struct sv_engine *engine,
+				       struct sv_inbox *inbox, const struct sv_record *record)
+{
+	struct sv_incoming incoming;
+
+	if (sv_unlikely(sv_ring_read(in, &inbox->reader, record, &incoming) != SV_RING_PACKET ||
+			!deliver_short(in, engine, &incoming)))
+		return NOT_SHORT;
+	return (int32_t)incoming.packet.length;
+}
+
+static SV_FLATTEN int32_t receive_other_short(enum sv_instance in, struct sv_engine *engine,
+					      struct sv_inbox *inbox,
+					      const struct sv_record *record)
+{
+	switch (in) {
+	case SV_SHORT_SEND_IMM:
+		return receive_short(SV_SHORT_SEND_IMM, engine, inbox, record);
+	case SV_SHORT_WRITE:
+		return receive_short(SV_SHORT_WRITE, engine, inbox, record);
+	case SV_SHORT_WRITE_IMM:
+		return receive_short(SV_SHORT_WRITE_IMM, engine, inbox, record);
+	case SV_SHORT_READ:
+		return receive_short(SV_SHORT_READ, engine, inbox, record);
+	case SV_SHORT_READ_RESPONSE:
+		return receive_short(SV_SHORT_READ_RESPONSE, engine, inbox, record);
+	case SV_SHORT_ACK:
+		return receive_short(SV_SHORT_ACK, engine, inbox, record);
+	case SV_SHORT_DATAGRAM:
+		return receive_short(SV_SHORT_DATAGRAM, engine, inbox, record);
+	default:
+		return NOT_SHORT;
+	}
+}
+
+static SV_INLINE int32_t receive_any_short(struct sv_engine *engine, struct sv_inbox *inbox,
+					   const struct sv_record *record)
+{
+	enum sv_instance in = sv_record_instance(record);
+
+	if (sv_likely(in == SV_SHORT_SEND))
+		return receive_short(SV_SHORT_SEND, engine, inbox, record);
+	return sv_is_short(in) ? receive_other_short(in, engine, inbox, record) : NOT_SHORT;
+}
+
+static SV_FLATTEN int32_t receive_general(struct sv_engine *engine, struct sv_inbox *inbox,
+					  const struct sv_record *record)
+{
+	struct sv_incoming incoming;
+	enum sv_read_result result = sv_ring_read(SV_GENERAL, &inbox->reader, record, &incoming);
+
+	if (result != SV_RING_PACKET)
+		return result == SV_RING_GARBAGE ? GARBAGE : 0;
+	incoming.slot = inbox->slot;
+	sv_engine_deliver(engine, &incoming);
+	return (int32_t)incoming.packet.length;
+}
+
+static SV_INLINE void receive_carried_ack(struct sv_engine *engine, struct sv_inbox *inbox,
+					  const struct sv_record *record, bool hooked)
+{
+	struct sv_incoming incoming;
+	uint64_t ack;
+
+	if (!sv_ring_take_carried_ack(&inbox->reader, record, &ack))
+		return;
+	sv_ring_unpack_ack(&inbox->reader, ack, &incoming);
+	if (sv_unlikely(hooked || !deliver_short(SV_SHORT_ACK, engine, &incoming)))
+		deliver_ack(engine, inbox, ack);
+}
+
+static SV_INLINE bool receive_batch(struct sv_engine *engine, struct sv_inbox *inbox,
+				    struct sv_demand demand, bool hooked)
+{
+	struct sv_ring_reader *reader = &inbox->reader;
+	const struct sv_record *record;
+	uint32_t spent = 0;
+
+	if (!sv_ring_peek(reader, &record))
+		return false;
+	for (;;) {
+		receive_carried_ack(engine, inbox, record, hooked);
+
+		int32_t length = hooked ? NOT_SHORT : receive_any_short(engine, inbox, record);
+
+		if (sv_unlikely(length < 0) &&
+		    (length = receive_general(engine, inbox, record)) < 0) {
+			sv_inbox_refuse(inbox);
+			return false;
+		}
+		sv_ring_advance(reader);
+		if (sv_unlikely(length >= LARGE_PAYLOAD) && pace(inbox, demand))
+			break;
+		if (sv_likely(!sv_ring_peek(reader, &record)) ||
+		    (spent += PACKET_COST + (uint32_t)length) >= BATCH_BYTES)
+			break;
+		sv_ring_prepare_read(reader, STREAM_LOOKAHEAD);
+	}
+	sv_inbox_finish(inbox);
 	return true;
 }
 
 static SV_FLATTEN bool receive_records(struct sv_engine *engine, struct sv_inbox *inbox,
-				       const struct sv_demand *demand)
+				       struct sv_demand demand)
 {
-	struct sv_ring_reader *reader = &inbox->reader;
-	struct sv_incoming incoming;
-	uint32_t spent = 0;
-
-	incoming.slot = inbox->slot;
-	while (spent < BATCH_BYTES && sv_ring_has_record(reader)) {
-		if (spent)
-			sv_ring_prepare_read(reader, STREAM_LOOKAHEAD);
-		spent += PACKET_COST;
-		if (sv_ring_read_carried_ack(reader, &incoming))
-			sv_engine_deliver(engine, &incoming);
-
-		enum sv_read_result result = sv_ring_read(reader, &incoming);
-
-		if (sv_unlikely(result == SV_RING_GARBAGE)) {
-			sv_inbox_refuse(inbox);
-			return false;
-		}
-		if (result == SV_RING_NO_PACKET) {
-			sv_ring_advance(reader);
-			continue;
-		}
-		sv_engine_deliver(engine, &incoming);
-		sv_ring_advance(reader);
-		spent += incoming.packet.length;
-		if (sv_unlikely(incoming.packet.length >= LARGE_PAYLOAD) && pace(inbox, demand))
-			break;
-	}
-	if (spent)
-		sv_inbox_finish(inbox);
-	return spent;
+	if (sv_device_has_hook(engine->device, SV_HOOK_ANY))
+		return receive_batch(engine, inbox, demand, true);
+	return receive_batch(engine, inbox, demand, false);
 }
 
 bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox)
 {
-	struct sv_incoming incoming = { .slot = inbox->slot };
-	bool any = receive_records(engine, inbox, NULL);
+	bool any = receive_records(engine, inbox, SV_NO_DEMAND);
+	uint64_t ack;
 
-	if (!sv_ring_read_held_ack(&inbox->reader, &incoming))
+	if (!sv_ring_take_held_ack(&inbox->reader, &ack))
 		return any;
-	sv_engine_deliver(engine, &incoming);
+	deliver_ack(engine, inbox, ack);
 	return true;
 }
 
@@ -150,12 +257,13 @@ bool sv_engine_receive_rings(struct sv_engine *engine)
 	return any;
 }
 
-bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_demand *demand)
+static SV_NOINLINE bool receive_from_rank(struct sv_engine *engine, uint32_t rank,
+					  struct sv_demand demand)
 {
 	struct sv_shm *shm = &engine->shm;
 	bool any = false;
 
-	for (uint32_t rank = 0; rank < SV_MIN(sv_shm_inbox_count(shm), SV_SHM_HOT); rank++)
+	for (; rank < SV_MIN(sv_shm_inbox_count(shm), SV_SHM_HOT); rank++)
 		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
 			any |= receive_records(engine, sv_shm_inbox(shm, rank), demand);
 
@@ -166,6 +274,20 @@ bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_de
 		sv_shm_next_cold_turn(shm, count);
 	}
 	return any;
+}
+
+bool sv_engine_receive_polled_rings(struct sv_engine *engine, struct sv_demand demand)
+{
+	return receive_from_rank(engine, 0, demand);
+}
+
+bool sv_engine_receive_unhooked_rings(struct sv_engine *engine, struct sv_demand demand)
+{
+	struct sv_shm *shm = &engine->shm;
+	bool any = sv_likely(sv_shm_inbox_count(shm)) &&
+		   receive_batch(engine, sv_shm_inbox(shm, 0), demand, false);
+
+	return (sv_shm_inbox_count(shm) > 1 && receive_from_rank(engine, 1, demand)) || any;
 }
 
 static void note_network_use(struct sv_engine *engine)
@@ -210,7 +332,7 @@ static bool receive_loops(struct sv_engine *engine)
 	bool any = false;
 
 	for (uint32_t i = 0; i < engine->shm.loop_count; i++)
-		any |= receive_records(engine, engine->shm.loops[i], NULL);
+		any |= receive_records(engine, engine->shm.loops[i], SV_NO_DEMAND);
 	return any;
 }
 

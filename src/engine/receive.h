@@ -11,11 +11,15 @@ struct sv_demand {
 	uint32_t wanted;
 };
 
+#define SV_NO_DEMAND ((struct sv_demand){ NULL, 0 })
+
 /* Delivers a bounded batch from one ring, and an ACK that is held. True if there was any. */
 bool sv_engine_receive_ring(struct sv_engine *engine, struct sv_inbox *inbox);
 bool sv_engine_receive_rings(struct sv_engine *engine);
-/* Only those that sv_shm_peek() looks at, and no held ACK. `demand` may be NULL. */
-bool sv_engine_receive_polled_rings(struct sv_engine *engine, const struct sv_demand *demand);
+/* Only those that sv_shm_peek() looks at, and no held ACK. */
+bool sv_engine_receive_polled_rings(struct sv_engine *engine, struct sv_demand demand);
+/* The same while no hook is on, to be compiled into a poll. */
+bool sv_engine_receive_unhooked_rings(struct sv_engine *engine, struct sv_demand demand);
 bool sv_engine_receive_network(struct sv_engine *engine);
 /* Takes up the work that earlier batches have left, apart from the network. */
 bool sv_engine_resume(struct sv_engine *engine);

@@ -41,7 +41,7 @@ SV_NOINLINE void sv_reply_wait(struct sv_engine *engine)
 		for (int i = 0; i < SPINS_PER_CLOCK && !network && !sv_shm_peek(&engine->shm); i++)
 			sv_cpu_relax();
 		sv_engine_lock(engine);
-		sv_engine_receive_polled_rings(engine, NULL);
+		sv_engine_receive_polled_rings(engine, SV_NO_DEMAND);
 		if (network)
 			sv_engine_receive_network(engine);
 		/* A long answer has begun to land. */

@@ -89,7 +89,7 @@ static void restore(struct sv_engine *engine, const struct checkpoint *checkpoin
 	if (!qp)
 		return;
 	qp->attr = checkpoint->attr;
-	qp->state = checkpoint->attr.qp_state;
+	sv_qp_set_state(qp, checkpoint->attr.qp_state);
 	qp->mtu_shift = (uint8_t)sv_mtu_shift(qp->attr.path_mtu);
 	qp->route = checkpoint->route;
 	qp->responder.expected = checkpoint->expected & SV_PSN_MASK;

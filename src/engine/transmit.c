@@ -25,33 +25,50 @@ static SV_INLINE struct sv_path *connected_path(struct sv_engine *engine, struct
 	return qp->path;
 }
 
-/* The peer finds a held ACK only if it is looking. */
-static bool hold_ack(struct sv_engine *engine, struct sv_path *path, const struct sv_packet *ack)
+static struct sv_qp *next_to_acknowledge(struct sv_engine *engine)
 {
-	if (engine->held_ack_path || path->kind != SV_PATH_RING || path->backlog_count ||
-	    sv_device_has_hook(engine->device, SV_HOOK_PACKETS) || path->outbox.is_at_home ||
-	    sv_outbox_doorbell(&path->outbox) == SV_DOORBELL_ASLEEP ||
-	    !sv_ring_hold_ack(&path->outbox.writer, ack))
-		return false;
-	sv_engine_set_held_ack(engine, path);
-	sv_engine_count_sent(engine, ack);
-	return true;
+	return sv_list_first(&engine->shard.acking, struct sv_qp, ack_node);
 }
 
-void sv_engine_send_acks(struct sv_engine *engine, bool may_hold)
+SV_NOINLINE void sv_engine_send_acks(struct sv_engine *engine)
 {
 	while (!sv_list_is_empty(&engine->shard.acking)) {
-		struct sv_qp *qp =
-			sv_container_of(sv_list_pop(&engine->shard.acking), struct sv_qp, ack_node);
+		struct sv_qp *qp = next_to_acknowledge(engine);
 		struct sv_outgoing outgoing;
 		struct sv_path *path;
 
+		sv_list_pop(&engine->shard.acking);
 		if (sv_unlikely(qp->has_checkpoint))
 			sv_standby_update(qp);
-		if (sv_transport_take_ack(qp, &outgoing) && (path = connected_path(engine, qp)) &&
-		    !(may_hold && hold_ack(engine, path, &outgoing.packet)))
+		if (sv_transport_take_ack(SV_GENERAL, qp, &outgoing) &&
+		    (path = connected_path(engine, qp)))
 			sv_path_send_surely(path, &outgoing);
 	}
+}
+
+static SV_INLINE bool is_free_ring(const struct sv_path *path)
+{
+	return path && path->is_free_ring;
+}
+
+void sv_engine_hold_ack(struct sv_engine *engine)
+{
+	struct sv_qp *qp = next_to_acknowledge(engine);
+	struct sv_path *path = qp->path;
+	struct sv_outgoing outgoing;
+
+	/* The peer finds a held ACK only if it is looking. */
+	if (sv_unlikely(engine->held_ack_path || !sv_qp_suits(SV_SHORT_ACK, qp) ||
+			!is_free_ring(path) || path->outbox.is_at_home ||
+			path->outbox.writer.held_ack ||
+			sv_outbox_doorbell(&path->outbox) == SV_DOORBELL_ASLEEP ||
+			qp->responder.syndrome != SV_SYNDROME_ACK ||
+			!sv_transport_take_ack(SV_SHORT_ACK, qp, &outgoing)))
+		return;
+	sv_list_remove(&qp->ack_node);
+	sv_ring_hold_ack(&path->outbox.writer, &outgoing.packet);
+	sv_engine_set_held_ack(engine, path);
+	sv_engine_count_sent(engine, &outgoing.packet);
 }
 
 void sv_engine_release_ack(struct sv_engine *engine)
@@ -141,13 +158,76 @@ static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
 	return true;
 }
 
+/* The ring that a short instance may write a request to, or NULL. */
+static SV_INLINE struct sv_path *short_path(enum sv_instance in, const struct sv_engine *engine,
+					    const struct sv_qp *qp, const struct sv_send_wqe *wqe)
+{
+	const struct sv_route *route = &wqe->ud.route;
+
+	if (in != SV_SHORT_DATAGRAM)
+		return is_free_ring(qp->path) ? qp->path : NULL;
+
+	struct sv_path *path = engine->paths[sv_slot_of(wqe->ud.qp_number)];
+
+	return is_free_ring(path) && (route->flags & SV_ROUTE_LOCAL) &&
+			       sv_path_leads_along(path, route) &&
+			       !sv_gid_is_multicast(&route->dgid) &&
+			       !sv_route_uses_network(route, engine->device)
+		       ? path
+		       : NULL;
+}
+
+bool sv_engine_send_short(enum sv_instance in, struct sv_engine *engine, struct sv_qp *qp,
+			  struct sv_send_wqe *wqe)
+{
+	struct sv_path *path = short_path(in, engine, qp, wqe);
+	struct sv_outgoing outgoing;
+
+	if (sv_unlikely(!path || !sv_transport_next_short(in, qp, wqe, &outgoing) ||
+			!sv_path_send_short(in, engine, path, &outgoing)))
+		return false;
+	if (in == SV_SHORT_WRITE || in == SV_SHORT_WRITE_IMM)
+		engine->reply_wait.due = true;
+	sv_transport_sent_short(in, qp, wqe, &outgoing);
+	return true;
+}
+
+static SV_INLINE bool send_short_burst(struct sv_engine *engine, struct sv_qp *qp, uint32_t *spent)
+{
+	enum sv_instance in = sv_transport_next_instance(qp);
+
+	if (!sv_is_short(in) || sv_device_has_hook(engine->device, SV_HOOK_ANY))
+		return false;
+
+	struct sv_send_wqe *wqe = sv_next_wqe(qp);
+	bool sent = false;
+
+	if (in == SV_SHORT_SEND)
+		sent = sv_engine_send_short(SV_SHORT_SEND, engine, qp, wqe);
+	else if (in == SV_SHORT_WRITE)
+		sent = sv_engine_send_short(SV_SHORT_WRITE, engine, qp, wqe);
+	else if (in == SV_SHORT_READ)
+		sent = sv_engine_send_short(SV_SHORT_READ, engine, qp, wqe);
+	else if (in == SV_SHORT_WRITE_IMM)
+		sent = sv_engine_send_short(SV_SHORT_WRITE_IMM, engine, qp, wqe);
+	else if (in == SV_SHORT_SEND_IMM)
+		sent = sv_engine_send_short(SV_SHORT_SEND_IMM, engine, qp, wqe);
+	else if (in == SV_SHORT_DATAGRAM)
+		sent = sv_engine_send_short(SV_SHORT_DATAGRAM, engine, qp, wqe);
+	if (sent)
+		*spent += PACKET_COST + wqe->length;
+	return sent;
+}
+
 /* Small messages of one QP go together, and so share an ACK. Returns what it cost of the batch. */
 static SV_FLATTEN uint32_t take_turn(struct sv_engine *engine, struct sv_qp *qp)
 {
 	struct sv_outgoing outgoing;
 	uint32_t spent = 0;
 
-	while (send_burst(engine, qp, &outgoing, &spent) && sv_transport_has_more(qp)) {
+	while ((send_short_burst(engine, qp, &spent) ||
+		send_burst(engine, qp, &outgoing, &spent)) &&
+	       sv_transport_has_more(qp)) {
 		if (spent >= TURN_BYTES || !sv_list_is_empty(&engine->shard.acking)) {
 			sv_qp_wake(qp);
 			break;
@@ -162,16 +242,17 @@ void sv_engine_begin_post(struct sv_engine *engine, const struct sv_qp *qp)
 
 	if (sv_unlikely(run % POSTS_PER_POLL == 0 || (sv_engine_left(engine) & SV_LEFT_STALLED)))
 		sv_poll_for_poster(engine);
-	if (!qp->path || qp->path->kind != SV_PATH_RING)
+	if (!qp->path)
 		return;
 	sv_ring_prepare_write(&qp->path->outbox.writer, 0);
 	if (run >= STREAM_FROM)
 		sv_ring_prepare_write(&qp->path->outbox.writer, STREAM_LOOKAHEAD);
 }
 
-void sv_engine_offer(struct sv_engine *engine, struct sv_qp *qp)
+SV_NOINLINE void sv_engine_offer(struct sv_engine *engine, struct sv_qp *qp)
 {
-	if (sv_engine_can_transmit(engine) || sv_list_is_linked(&qp->ready_node))
+	if (sv_list_is_linked(&qp->ready_node) ||
+	    (sv_engine_can_transmit(engine) && sv_next_wqe(qp)->length > SV_SMALL_MESSAGE))
 		sv_qp_wake(qp);
 	else
 		take_turn(engine, qp);
@@ -184,7 +265,7 @@ SV_NOINLINE void sv_engine_transmit(struct sv_engine *engine)
 
 	for (;;) {
 		if (!sv_list_is_empty(&shard->acking))
-			sv_engine_send_acks(engine, false);
+			sv_engine_send_acks(engine);
 		if (sv_list_is_empty(&shard->ready) || spent >= BATCH_BYTES)
 			break;
 
@@ -225,7 +306,7 @@ bool sv_engine_send(struct sv_engine *engine, uint16_t slot, const struct sv_rou
 		.iov = { { (void *)payload, packet->length } },
 	};
 
-	sv_engine_send_acks(engine, false);
+	sv_engine_send_acks(engine);
 	return send_parts(engine, slot, &outgoing);
 }
 
@@ -245,7 +326,7 @@ static bool tell(struct sv_shard *shard, uint16_t slot, enum sv_control_opcode o
 bool sv_engine_send_control(struct sv_engine *engine, uint16_t slot, enum sv_control_opcode opcode,
 			    const void *payload, uint32_t size)
 {
-	sv_engine_send_acks(engine, false);
+	sv_engine_send_acks(engine);
 	return tell(&engine->shard, slot, opcode, &(struct iovec){ (void *)payload, size }, 1);
 }
 

@@ -36,6 +36,13 @@ enum {
 	ACK_MSN_SHIFT = 24
 };
 
+/* Serial numbers skip 0, so that a held ACK is never all zeroes. */
+static uint8_t next_serial(uint8_t serial)
+{
+	serial++;
+	return serial + !serial;
+}
+
 int sv_ring_create(void)
 {
 	struct rlimit size;
@@ -85,9 +92,11 @@ void sv_ring_unmap(struct sv_ring *ring)
 void sv_ring_start_writing(struct sv_ring_writer *writer, struct sv_ring *ring,
 			   struct sv_ring_budget *budget)
 {
-	*writer = (struct sv_ring_writer){
-		.ring = ring, .limit = SV_RING_SMALL, .backed = SV_RING_LARGE, .budget = budget
-	};
+	*writer = (struct sv_ring_writer){ .ring = ring,
+					   .next = (void *)ring->records,
+					   .limit = SV_RING_SMALL,
+					   .backed = SV_RING_LARGE,
+					   .budget = budget };
 }
 
 void sv_ring_stop_writing(struct sv_ring_writer *writer)
@@ -97,6 +106,7 @@ void sv_ring_stop_writing(struct sv_ring_writer *writer)
 	else if (writer->limit == SV_RING_MEDIUM)
 		atomic_fetch_sub(&writer->budget->medium, 1);
 	writer->limit = SV_RING_SMALL;
+	writer->clear_until = 0;
 	writer->backed = SV_RING_LARGE;
 	writer->full_laps = 0;
 }
@@ -107,7 +117,7 @@ void sv_ring_start_reading(struct sv_ring_reader *reader, struct sv_ring *ring)
 	if (!reader->ring)
 		reader->ring = ring;
 	atomic_store_explicit(&reader->position, 0, memory_order_relaxed);
-	atomic_store_explicit(&reader->ack_serial, 0, memory_order_relaxed);
+	atomic_store_explicit(&reader->ack_serial, next_serial(0), memory_order_relaxed);
 }
 
 static bool claim(_Atomic uint32_t *count, uint32_t most)
@@ -212,17 +222,17 @@ static SV_INLINE void publish(struct sv_ring_writer *writer, struct sv_record *r
 	record->held_ack = writer->held_ack;
 	writer->held_ack = 0;
 	writer->position += size;
+	writer->next = (void *)&writer->ring->records[writer->position & SV_RING_MASK];
 	/* Where the reader looks next, an earlier lap's payload could pass for a stamp. */
 	if (writer->position < writer->clean_from || writer->position >= writer->shortcut_at)
-		atomic_store_explicit(&sv_ring_to_write(writer, writer->position)->stamp, 0,
-				      memory_order_relaxed);
+		atomic_store_explicit(&writer->next->stamp, 0, memory_order_relaxed);
 	/* Release: the whole record must be visible before the reader sees its stamp. */
 	atomic_store_explicit(&record->stamp, sv_ring_stamp(position), memory_order_release);
 }
 
 static void end_lap(struct sv_ring_writer *writer)
 {
-	struct sv_record *record = sv_ring_to_write(writer, writer->position);
+	struct sv_record *record = writer->next;
 
 	record->mtu_shift = END_OF_LAP;
 	publish(writer, record, rest_of_lap(writer->position));
@@ -260,25 +270,52 @@ static SV_NOINLINE void reach_limit(struct sv_ring_writer *writer, uint32_t leng
 	}
 }
 
-/* NULL if there is no room. An urgent record may pass the limit. */
-static SV_INLINE struct sv_record *next_record(struct sv_ring_writer *writer, uint32_t length,
-					       bool urgent)
+/* Up to where none of the checks below can matter, as things stand. */
+static uint64_t clear_until(const struct sv_ring_writer *writer)
 {
-	if (sv_unlikely(writer->position >= writer->shortcut_at))
+	uint64_t limit = (writer->position & ~(uint64_t)SV_RING_MASK) + writer->limit;
+	uint64_t room = writer->consumed + SV_RING_LARGE - room_for(0, false);
+
+	return SV_MIN(SV_MIN(limit, room), writer->shortcut_at);
+}
+
+static SV_NOINLINE bool make_room(struct sv_ring_writer *writer, uint32_t length, bool urgent)
+{
+	writer->clear_until = 0;
+	if (writer->position >= writer->shortcut_at)
 		consider_shortcut(writer, length);
 	if (is_past_limit(writer, length)) {
 		reach_limit(writer, length);
 		if (!urgent && is_past_limit(writer, length))
-			return NULL;
+			return false;
 	}
-	if (sv_unlikely(!is_free_until(writer, writer->position + room_for(length, urgent))))
-		return NULL;
-	return sv_ring_to_write(writer, writer->position);
+	if (!is_free_until(writer, writer->position + room_for(length, urgent)))
+		return false;
+	writer->clear_until = clear_until(writer);
+	return true;
 }
 
-static SV_INLINE bool copy_payload(struct sv_ring_writer *writer, uint8_t *to,
+/* Whether the next record may be written. An urgent one may pass the limit. */
+static SV_INLINE bool find_room(struct sv_ring_writer *writer, uint32_t length, bool urgent)
+{
+	return sv_likely(writer->position + length < writer->clear_until) ||
+	       make_room(writer, length, urgent);
+}
+
+static SV_INLINE bool copy_piece(uint8_t *to, struct iovec piece, bool may_fault)
+{
+	if (may_fault)
+		return sv_guard_gather_one(to, piece);
+	sv_copy(to, piece.iov_base, piece.iov_len);
+	return true;
+}
+
+static SV_INLINE bool copy_payload(enum sv_instance in, struct sv_ring_writer *writer, uint8_t *to,
 				   const struct sv_outgoing *outgoing)
 {
+	if (sv_is_short(in))
+		return !outgoing->iov_count ||
+		       copy_piece(to, outgoing->iov[0], outgoing->may_fault);
 	if (sv_unlikely(outgoing->packet.length >= SV_BULK_FROM) && outgoing->iov_count == 1 &&
 	    outgoing->iov->iov_base != SV_IOV_VOID)
 		return sv_bulk_write(&writer->bulk, to, outgoing->iov);
@@ -309,18 +346,20 @@ static SV_INLINE void follow_long_record(struct sv_ring_writer *writer)
 		back_more(writer);
 }
 
-enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv_outgoing *outgoing,
-				  bool urgent)
+enum sv_send_result sv_ring_write(enum sv_instance in, struct sv_ring_writer *writer,
+				  const struct sv_outgoing *outgoing, bool urgent)
 {
 	const struct sv_packet *packet = &outgoing->packet;
-	struct sv_record *record = next_record(writer, packet->length, urgent);
+
+	if (sv_unlikely(!find_room(writer, packet->length, urgent)))
+		return SV_SEND_FULL;
+
+	struct sv_record *record = writer->next;
 	uint32_t offset = payload_offset(packet->opcode, packet->length);
 	uint32_t size = SV_ALIGN_UP(offset + packet->length, SV_CACHE_LINE);
 
-	if (sv_unlikely(!record))
-		return SV_SEND_FULL;
 	/* The reader is spinning on the first line, so that one is written last and all at once. */
-	if (sv_unlikely(!copy_payload(writer, (uint8_t *)record + offset, outgoing))) {
+	if (sv_unlikely(!copy_payload(in, writer, (uint8_t *)record + offset, outgoing))) {
 		writer->clean_from = writer->position + size + SV_RING_LARGE;
 		return SV_SEND_FAULT;
 	}
@@ -330,34 +369,30 @@ enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv
 	if (sv_opcode_service(packet->opcode) == SV_SERVICE_UD)
 		memcpy(record->headers + header_size, outgoing->route, sizeof(*outgoing->route));
 	record->length = (uint16_t)packet->length;
-	record->mtu_shift = packet->mtu_shift;
+	record->mtu_shift = sv_packet_count(packet) > 1 ? packet->mtu_shift : 0;
 	publish(writer, record, size);
 	if (size > SV_CACHE_LINE)
 		follow_long_record(writer);
 	return SV_SEND_DONE;
 }
 
-bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack)
+void sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack)
 {
-	if (writer->held_ack || ack->opcode != (SV_SERVICE_RC | SV_OP_ACK) ||
-	    ack->syndrome != SV_SYNDROME_ACK)
-		return false;
-	/* Serial numbers skip 0, so that a held ACK is never all zeroes. */
-	writer->ack_serial = (uint8_t)(writer->ack_serial % UINT8_MAX + 1);
+	writer->ack_serial = next_serial(writer->ack_serial);
 	writer->held_ack = (uint64_t)writer->ack_serial << ACK_SERIAL_SHIFT |
 			   (uint64_t)(uint16_t)ack->dest_qp << ACK_QP_SHIFT |
 			   (uint64_t)(uint16_t)ack->msn << ACK_MSN_SHIFT | ack->psn;
 	/* Release: a reader that sees this also sees the records before it. */
 	atomic_store_explicit(&writer->ring->held_ack, writer->held_ack, memory_order_release);
-	return true;
 }
 
 bool sv_ring_release_ack(struct sv_ring_writer *writer)
 {
-	struct sv_record *record = next_record(writer, 0, true);
-
-	if (!record)
+	if (!find_room(writer, 0, true))
 		return false;
+
+	struct sv_record *record = writer->next;
+
 	record->mtu_shift = ACK_ONLY;
 	publish(writer, record, SV_CACHE_LINE);
 	return true;
@@ -367,16 +402,23 @@ bool sv_ring_release_ack(struct sv_ring_writer *writer)
 static bool is_new_ack(const struct sv_ring_reader *reader, uint64_t ack)
 {
 	return ack >> ACK_SERIAL_SHIFT ==
-	       atomic_load_explicit(&reader->ack_serial, memory_order_relaxed) % UINT8_MAX + 1U;
+	       atomic_load_explicit(&reader->ack_serial, memory_order_relaxed);
 }
 
-static SV_INLINE void take_ack(struct sv_ring_reader *reader, uint64_t ack,
-			       struct sv_incoming *incoming)
+static bool take_ack(struct sv_ring_reader *reader, uint64_t ack)
+{
+	if (!is_new_ack(reader, ack))
+		return false;
+	atomic_store_explicit(&reader->ack_serial, next_serial((uint8_t)(ack >> ACK_SERIAL_SHIFT)),
+			      memory_order_relaxed);
+	return true;
+}
+
+void sv_ring_unpack_ack(const struct sv_ring_reader *reader, uint64_t ack,
+			struct sv_incoming *incoming)
 {
 	struct sv_packet *packet = &incoming->packet;
 
-	atomic_store_explicit(&reader->ack_serial, (uint8_t)(ack >> ACK_SERIAL_SHIFT),
-			      memory_order_relaxed);
 	packet->opcode = SV_SERVICE_RC | SV_OP_ACK;
 	packet->flags = 0;
 	packet->mtu_shift = 0;
@@ -397,33 +439,30 @@ bool sv_ring_holds_ack(const struct sv_ring_reader *reader)
 			  atomic_load_explicit(&reader->ring->held_ack, memory_order_relaxed));
 }
 
-bool sv_ring_read_held_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+bool sv_ring_take_held_ack(struct sv_ring_reader *reader, uint64_t *ack)
 {
-	uint64_t ack = atomic_load_explicit(&reader->ring->held_ack, memory_order_acquire);
-
-	if (!is_new_ack(reader, ack) || sv_ring_has_record(reader))
-		return false;
-	take_ack(reader, ack, incoming);
-	return true;
+	*ack = atomic_load_explicit(&reader->ring->held_ack, memory_order_acquire);
+	return !sv_ring_has_record(reader) && take_ack(reader, *ack);
 }
 
 static SV_INLINE bool take_packet(struct sv_ring_reader *reader, const struct sv_record *record,
-				  uint8_t mtu_shift, struct sv_incoming *incoming)
+				  uint8_t opcode, uint8_t mtu_shift, struct sv_incoming *incoming)
 {
 	struct sv_packet *packet = &incoming->packet;
-	size_t header_size = sv_packet_read_headers(packet, record->headers, SV_MAX_HEADER_SIZE);
+	size_t header_size =
+		sv_packet_read_headers_of(opcode, packet, record->headers, SV_MAX_HEADER_SIZE);
 
 	if (sv_unlikely(!header_size))
 		return false;
 	packet->length = *(const volatile uint16_t *)&record->length;
 	packet->mtu_shift = mtu_shift;
 
-	uint32_t offset = payload_offset(packet->opcode, packet->length);
+	uint32_t offset = payload_offset(opcode, packet->length);
 
 	reader->record_size = SV_ALIGN_UP(offset + packet->length, SV_CACHE_LINE);
 	incoming->payload = (const uint8_t *)record + offset;
 	incoming->route = NULL;
-	if (sv_opcode_service(packet->opcode) == SV_SERVICE_UD) {
+	if (sv_opcode_service(opcode) == SV_SERVICE_UD) {
 		memcpy(&reader->route, record->headers + header_size, sizeof(reader->route));
 		incoming->route = &reader->route;
 	}
@@ -431,25 +470,35 @@ static SV_INLINE bool take_packet(struct sv_ring_reader *reader, const struct sv
 	       (!packet->length || (sv_packet_flags(packet) & SV_HAS_PAYLOAD));
 }
 
-bool sv_ring_read_carried_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+bool sv_ring_take_carried_ack(struct sv_ring_reader *reader, const struct sv_record *record,
+			      uint64_t *ack)
 {
-	const struct sv_record *record = sv_ring_to_read(reader, sv_ring_position(reader));
-	uint64_t ack = *(const volatile uint64_t *)&record->held_ack;
-
-	if (!ack || !is_new_ack(reader, ack))
-		return false;
-	take_ack(reader, ack, incoming);
-	return true;
+	*ack = *(const volatile uint64_t *)&record->held_ack;
+	return take_ack(reader, *ack);
 }
 
-enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming)
+static uint8_t opcode_of(const struct sv_record *record)
 {
-	const struct sv_record *record = sv_ring_to_read(reader, sv_ring_position(reader));
-	uint8_t mtu_shift = *(const volatile uint8_t *)&record->mtu_shift;
+	return *(const volatile uint8_t *)record->headers;
+}
 
-	if (mtu_shift < END_OF_LAP)
-		return take_packet(reader, record, mtu_shift, incoming) ? SV_RING_PACKET
-									: SV_RING_GARBAGE;
+enum sv_instance sv_record_instance(const struct sv_record *record)
+{
+	return *(const volatile uint8_t *)&record->mtu_shift ? SV_GENERAL
+							     : (enum sv_instance)opcode_of(record);
+}
+
+enum sv_read_result sv_ring_read(enum sv_instance in, struct sv_ring_reader *reader,
+				 const struct sv_record *record, struct sv_incoming *incoming)
+{
+	uint8_t mtu_shift = sv_is_short(in) ? 0 : *(const volatile uint8_t *)&record->mtu_shift;
+
+	if (mtu_shift < END_OF_LAP) {
+		uint8_t opcode = sv_is_short(in) ? (uint8_t)in : opcode_of(record);
+
+		return take_packet(reader, record, opcode, mtu_shift, incoming) ? SV_RING_PACKET
+										: SV_RING_GARBAGE;
+	}
 	reader->record_size =
 		mtu_shift == ACK_ONLY ? SV_CACHE_LINE : rest_of_lap(sv_ring_position(reader));
 	return SV_RING_NO_PACKET;

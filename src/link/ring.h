@@ -80,9 +80,11 @@ struct sv_ring_writer {
 	uint32_t limit;	 /* A record that would end past this offset begins a new lap. */
 	uint32_t backed; /* So many bytes of the mapping have been given their pages. */
 	uint64_t position;
-	uint64_t consumed;    /* As last seen. */
-	uint64_t clean_from;  /* Lines before this position may begin with an old payload. */
-	uint64_t shortcut_at; /* Where the lap may next end early. */
+	struct sv_record *next; /* At `position`. */
+	uint64_t consumed;	/* As last seen. */
+	uint64_t clear_until;	/* A payload that would end before this is known to fit. */
+	uint64_t clean_from;	/* Lines before this position may begin with an old payload. */
+	uint64_t shortcut_at;	/* Where the lap may next end early. */
 	bool took_shortcut;
 	uint64_t held_ack; /* Not yet in a record, or 0. */
 	uint8_t ack_serial;
@@ -96,7 +98,7 @@ struct sv_ring_writer {
 struct sv_ring_reader {
 	struct sv_ring *ring;
 	_Atomic uint64_t position;  /* Also read without the engine's lock. */
-	_Atomic uint8_t ack_serial; /* Likewise. Of the last held ACK that was delivered. */
+	_Atomic uint8_t ack_serial; /* Likewise. Of the next held ACK to deliver. */
 	uint16_t slot;		    /* The reader's, that the ring leads to. */
 	uint32_t record_size;	    /* Of the record being delivered. */
 	struct sv_route route;
@@ -127,25 +129,25 @@ bool sv_ring_sweep(struct sv_ring_writer *writer);
 
 /* Whether a packet of that payload fits. The last of the room is kept for `urgent` packets. */
 bool sv_ring_has_room(struct sv_ring_writer *writer, uint32_t length, bool urgent);
-enum sv_send_result sv_ring_write(struct sv_ring_writer *writer, const struct sv_outgoing *outgoing,
-				  bool urgent);
-/* False if this ACK cannot be held. */
-bool sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack);
+enum sv_send_result sv_ring_write(enum sv_instance in, struct sv_ring_writer *writer,
+				  const struct sv_outgoing *outgoing, bool urgent);
+/* For a plain ACK of RC, while no other is held. */
+void sv_ring_hold_ack(struct sv_ring_writer *writer, const struct sv_packet *ack);
 /* Puts the held ACK in a record of its own. False if the ring is full. */
 bool sv_ring_release_ack(struct sv_ring_writer *writer);
 
-/* These two follow sv_ring_has_record(), in order. The packet is valid until sv_ring_advance(). */
-bool sv_ring_read_carried_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming);
-enum sv_read_result sv_ring_read(struct sv_ring_reader *reader, struct sv_incoming *incoming);
+/* These take sv_ring_peek()'s record, in order. The packet is valid until sv_ring_advance(). */
+bool sv_ring_take_carried_ack(struct sv_ring_reader *reader, const struct sv_record *record,
+			      uint64_t *ack);
+/* A single packet's opcode, whether or not that has a short instance; else SV_GENERAL. */
+enum sv_instance sv_record_instance(const struct sv_record *record);
+enum sv_read_result sv_ring_read(enum sv_instance in, struct sv_ring_reader *reader,
+				 const struct sv_record *record, struct sv_incoming *incoming);
 /* Takes an ACK that the writer holds, if the ring is otherwise empty. */
-bool sv_ring_read_held_ack(struct sv_ring_reader *reader, struct sv_incoming *incoming);
+bool sv_ring_take_held_ack(struct sv_ring_reader *reader, uint64_t *ack);
+void sv_ring_unpack_ack(const struct sv_ring_reader *reader, uint64_t ack,
+			struct sv_incoming *incoming);
 bool sv_ring_holds_ack(const struct sv_ring_reader *reader);
-
-static inline struct sv_record *sv_ring_to_write(const struct sv_ring_writer *writer,
-						 uint64_t position)
-{
-	return (void *)&writer->ring->records[position & SV_RING_MASK];
-}
 
 static inline const struct sv_record *sv_ring_to_read(const struct sv_ring_reader *reader,
 						      uint64_t position)
@@ -153,11 +155,13 @@ static inline const struct sv_record *sv_ring_to_read(const struct sv_ring_reade
 	return (const void *)&reader->ring->records[position & SV_RING_MASK];
 }
 
-/* Has the line that lies so many past the next record's travel here while a packet is built. */
+/*
+ * Has the line that lies so many past the next record's travel here while a packet is built. It is
+ * harmless on a writer that has no ring.
+ */
 static inline void sv_ring_prepare_write(const struct sv_ring_writer *writer, uint32_t lines)
 {
-	sv_prefetch_for_write(
-		sv_ring_to_write(writer, writer->position + (uint64_t)lines * SV_CACHE_LINE));
+	sv_prefetch_for_write((uintptr_t)writer->next + (uintptr_t)lines * SV_CACHE_LINE);
 }
 
 static inline uint32_t sv_ring_stamp(uint64_t position)
@@ -176,14 +180,23 @@ static inline void sv_ring_prepare_read(const struct sv_ring_reader *reader, uin
 							   (uint64_t)lines * SV_CACHE_LINE));
 }
 
-/* Needs no lock. */
-static inline bool sv_ring_has_record(const struct sv_ring_reader *reader)
+/* Whether the next record has come, which is then in *record. Needs no lock. */
+static inline bool sv_ring_peek(const struct sv_ring_reader *reader,
+				const struct sv_record **record)
 {
 	uint64_t position = sv_ring_position(reader);
 
+	*record = sv_ring_to_read(reader, position);
 	/* Acquire: pairs with the writer's release of the stamp. */
-	return atomic_load_explicit(&sv_ring_to_read(reader, position)->stamp,
-				    memory_order_acquire) == sv_ring_stamp(position);
+	return atomic_load_explicit(&(*record)->stamp, memory_order_acquire) ==
+	       sv_ring_stamp(position);
+}
+
+static inline bool sv_ring_has_record(const struct sv_ring_reader *reader)
+{
+	const struct sv_record *record;
+
+	return sv_ring_peek(reader, &record);
 }
 
 static inline void sv_ring_advance(struct sv_ring_reader *reader)

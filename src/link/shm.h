@@ -146,9 +146,13 @@ static SV_INLINE bool sv_shm_peek(struct sv_shm *shm)
 {
 	uint32_t count = sv_shm_inbox_count(shm);
 
-	for (uint32_t rank = 0; rank < SV_MIN(count, SV_SHM_HOT); rank++)
+#pragma GCC unroll 4
+	for (uint32_t rank = 0; rank < SV_SHM_HOT; rank++) {
+		if (rank == count)
+			return false;
 		if (sv_ring_has_record(&sv_shm_inbox(shm, rank)->reader))
 			return true;
+	}
 	if (sv_likely(count <= SV_SHM_HOT))
 		return false;
 	if (sv_ring_has_record(&sv_shm_cold_inbox(shm, count)->reader))

@@ -110,19 +110,20 @@ static void read_extensions(struct sv_packet *packet, unsigned int flags, const 
 		packet->immediate = sv_get32(at);
 }
 
-size_t sv_packet_read_headers(struct sv_packet *packet, const uint8_t *from, size_t size)
+size_t sv_packet_read_headers_of(uint8_t opcode, struct sv_packet *packet, const uint8_t *from,
+				 size_t size)
 {
-	if (size < SV_BTH_SIZE)
+	const struct sv_opcode_info *info = &sv_opcodes[opcode];
+
+	if (info->operation == SV_OPERATION_INVALID || info->header_size > size)
 		return 0;
 
 	uint32_t first = sv_get32(from);
 	uint32_t last = sv_get32(from + 8);
-	const struct sv_opcode_info *info = &sv_opcodes[first >> 24];
 
-	if (info->operation == SV_OPERATION_INVALID || info->header_size > size ||
-	    (first >> 16 & BTH_VERSION_MASK))
+	if (first >> 16 & BTH_VERSION_MASK)
 		return 0;
-	packet->opcode = (uint8_t)(first >> 24);
+	packet->opcode = opcode;
 	packet->flags = (uint8_t)((first >> 16 & BTH_FLAG_BITS) | last >> 31);
 	packet->pkey = (uint16_t)first;
 	packet->dest_qp = sv_get32(from + 4) & SV_QPN_MASK;
@@ -130,6 +131,11 @@ size_t sv_packet_read_headers(struct sv_packet *packet, const uint8_t *from, siz
 	if (info->flags & SV_HAS_EXTENSION)
 		read_extensions(packet, info->flags, from + SV_BTH_SIZE);
 	return info->header_size;
+}
+
+size_t sv_packet_read_headers(struct sv_packet *packet, const uint8_t *from, size_t size)
+{
+	return size ? sv_packet_read_headers_of(from[0], packet, from, size) : 0;
 }
 
 const uint8_t *sv_packet_decode(struct sv_packet *packet, const uint8_t *from, size_t size)

@@ -14,7 +14,7 @@
 #include <sys/uio.h>
 
 #include "config/config.h"
-#include "packet/opcode.h"
+#include "packet/instance.h"
 #include "packet/route.h"
 
 #define SV_BTH_SIZE 12
@@ -102,6 +102,20 @@ static inline enum sv_operation sv_packet_operation(const struct sv_packet *pack
 	return (enum sv_operation)sv_opcodes[packet->opcode].operation;
 }
 
+/* The same two, which a short instance knows without looking. */
+
+static SV_INLINE unsigned int sv_flags_in(enum sv_instance in, const struct sv_packet *packet)
+{
+	return sv_opcodes[sv_is_short(in) ? (uint8_t)in : packet->opcode].flags;
+}
+
+static SV_INLINE enum sv_operation sv_operation_in(enum sv_instance in,
+						   const struct sv_packet *packet)
+{
+	return (enum sv_operation)sv_opcodes[sv_is_short(in) ? (uint8_t)in : packet->opcode]
+		.operation;
+}
+
 static inline uint32_t sv_packet_padding(const struct sv_packet *packet)
 {
 	return -packet->length & 3;
@@ -151,6 +165,9 @@ size_t sv_packet_write_headers(const struct sv_packet *packet, uint8_t *to);
  * or they need more than `size` bytes. Leaves `length` and `mtu_shift` alone.
  */
 size_t sv_packet_read_headers(struct sv_packet *packet, const uint8_t *from, size_t size);
+/* The same, for a caller that has read the opcode. */
+size_t sv_packet_read_headers_of(uint8_t opcode, struct sv_packet *packet, const uint8_t *from,
+				 size_t size);
 
 /*
  * Decodes a packet from the network: `size` bytes from the BTH up to, but without, the ICRC.

@@ -4,6 +4,9 @@
 
 #include "device/qp.h"
 
-void sv_completer_receive(struct sv_qp *qp, const struct sv_incoming *incoming);
+/* Whether a response is for a PSN that was transmitted, and that no retry has gone back on. */
+bool sv_completer_expects(const struct sv_qp *qp, const struct sv_packet *packet);
+void sv_completer_receive(enum sv_instance in, struct sv_qp *qp,
+			  const struct sv_incoming *incoming);
 
 #endif

@@ -6,18 +6,23 @@
 #include "transport/state.h"
 #include "transport/tag_match.h"
 
-static SV_INLINE void sv_retire_send(struct sv_qp *qp, enum ibv_wc_status status,
+static inline struct sv_send_wqe *sv_oldest_wqe(const struct sv_qp *qp)
+{
+	return sv_send_queue_at(&qp->sq, qp->sq.done);
+}
+
+static SV_INLINE void sv_retire_send(enum sv_instance in, struct sv_qp *qp,
+				     const struct sv_send_wqe *wqe, enum ibv_wc_status status,
 				     enum sv_cause cause)
 {
 	struct sv_send_queue *sq = &qp->sq;
-	const struct sv_send_wqe *wqe = sv_send_queue_at(sq, sq->done);
 
-	if (sq->next == sq->done)
+	if (!sv_is_short(in) && sq->next == sq->done)
 		sq->next++;
-	if (sq->started == sq->done)
+	if (status != IBV_WC_SUCCESS && sq->started == sq->done)
 		sq->started++;
 	sq->done++;
-	if (sv_unlikely(wqe->flags & SV_SEND_INTERNAL)) {
+	if (!sv_is_short(in) && sv_unlikely(wqe->flags & SV_SEND_INTERNAL)) {
 		sq->internal--;
 		sv_rendezvous_continue(qp, wqe, status, cause);
 		return;
@@ -26,7 +31,8 @@ static SV_INLINE void sv_retire_send(struct sv_qp *qp, enum ibv_wc_status status
 	if (status == IBV_WC_SUCCESS && !(wqe->flags & IBV_SEND_SIGNALED))
 		return;
 
-	struct sv_cqe *cqe = sv_cq_reserve(qp->send_cq);
+	struct sv_cq *cq = qp->send_cq;
+	struct sv_cqe *cqe = sv_cq_reserve(cq);
 
 	if (sv_unlikely(!cqe)) {
 		sv_qp_doom(qp);
@@ -42,16 +48,17 @@ static SV_INLINE void sv_retire_send(struct sv_qp *qp, enum ibv_wc_status status
 	cqe->in_use = &sq->in_use;
 	cqe->slots = sq->unreported;
 	sq->unreported = 0;
-	sv_cq_commit(qp->send_cq, cqe, false);
+	sv_cq_commit(cq, cqe, false);
 }
 
-/* With success. */
-static SV_INLINE void sv_complete_send(struct sv_qp *qp)
+/* With success, once it has started. */
+static SV_INLINE void sv_complete_send(enum sv_instance in, struct sv_qp *qp,
+				       const struct sv_send_wqe *wqe)
 {
 	qp->counters.sent_messages++;
-	qp->counters.sent_bytes += sv_send_queue_at(&qp->sq, qp->sq.done)->length;
-	sv_retire_send(qp, IBV_WC_SUCCESS, SV_CAUSE_NONE);
-	if (sv_unlikely(qp->draining))
+	qp->counters.sent_bytes += wqe->length;
+	sv_retire_send(in, qp, wqe, IBV_WC_SUCCESS, SV_CAUSE_NONE);
+	if (!sv_is_short(in) && sv_unlikely(qp->draining))
 		sv_qp_check_drained(qp);
 }
 

@@ -54,21 +54,21 @@ static bool make_grh(const struct sv_device *device, const struct sv_incoming *i
 	return true;
 }
 
-static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
+static bool deliver(enum sv_instance in, struct sv_qp *qp, const struct sv_recv_wqe *wqe,
 		    const struct sv_incoming *incoming, struct sv_verdict *verdict)
 {
 	struct sv_executor *executor = &qp->executor;
 	const struct sv_packet *packet = &incoming->packet;
 	uint8_t grh[SV_GRH_SIZE];
 
-	if (!sv_executor_place(executor, wqe, SV_GRH_SIZE, incoming->payload, packet->length,
+	if (!sv_executor_place(in, executor, wqe, SV_GRH_SIZE, incoming->payload, packet->length,
 			       verdict))
 		return false;
 	if (make_grh(qp->device, incoming, grh) &&
-	    !sv_executor_place(executor, wqe, 0, grh, sizeof(grh), verdict))
+	    !sv_executor_place(in, executor, wqe, 0, grh, sizeof(grh), verdict))
 		return false;
 
-	struct sv_cqe *cqe = sv_executor_finish(executor, wqe, verdict);
+	struct sv_cqe *cqe = sv_executor_finish(in, executor, wqe, verdict);
 
 	if (!cqe)
 		return false;
@@ -77,7 +77,7 @@ static bool deliver(struct sv_qp *qp, const struct sv_recv_wqe *wqe,
 	return true;
 }
 
-SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming)
+void sv_datagram_receive(enum sv_instance in, struct sv_qp *qp, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
 	struct sv_shard *shard = qp->shard;
@@ -113,7 +113,8 @@ SV_NOINLINE void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming 
 		return;
 	}
 	sv_verdict_init(&verdict);
-	if (sv_unlikely(!deliver(qp, sv_executor_take(&qp->executor), incoming, &verdict))) {
+	if (sv_unlikely(
+		    !deliver(in, qp, sv_executor_take(in, &qp->executor), incoming, &verdict))) {
 		sv_responder_fail(qp, packet->psn, &verdict);
 		return;
 	}

@@ -4,6 +4,6 @@
 
 #include "device/qp.h"
 
-void sv_datagram_receive(struct sv_qp *qp, const struct sv_incoming *incoming);
+void sv_datagram_receive(enum sv_instance in, struct sv_qp *qp, const struct sv_incoming *incoming);
 
 #endif

@@ -24,11 +24,22 @@ static SV_INLINE struct sv_accessor accessor(const struct sv_executor *executor,
 				     what };
 }
 
-const struct sv_recv_wqe *sv_executor_take(struct sv_executor *executor)
+/* Between messages, only UC and tag matching hold a receive. */
+static SV_INLINE enum sv_holding holding_in(enum sv_instance in, const struct sv_executor *executor)
+{
+	return sv_is_short(in) ? SV_HOLDS_NOTHING : (enum sv_holding)executor->holding;
+}
+
+static SV_INLINE bool has_receive(enum sv_instance in, const struct sv_executor *executor)
+{
+	return holding_in(in, executor) != SV_HOLDS_NOTHING || sv_recv_queue_depth(executor->queue);
+}
+
+const struct sv_recv_wqe *sv_executor_take(enum sv_instance in, struct sv_executor *executor)
 {
 	struct sv_recv_queue *queue = executor->queue;
 
-	if (sv_unlikely(executor->holding != SV_HOLDS_NOTHING))
+	if (sv_unlikely(holding_in(in, executor) != SV_HOLDS_NOTHING))
 		return executor->held;
 	if (sv_unlikely(!sv_recv_queue_depth(queue)))
 		return NULL;
@@ -47,13 +58,14 @@ void sv_executor_hold(struct sv_executor *executor, const struct sv_recv_wqe *wq
 	executor->holding = what;
 }
 
-static SV_INLINE struct sv_cqe *begin_completion(struct sv_executor *executor,
+static SV_INLINE struct sv_cqe *begin_completion(enum sv_instance in, struct sv_executor *executor,
 						 const struct sv_recv_wqe *wqe)
 {
 	struct sv_cqe *cqe = sv_cq_reserve(executor->cq);
-	bool tagged = executor->holding == SV_HOLDS_TAG;
+	bool tagged = holding_in(in, executor) == SV_HOLDS_TAG;
 
-	executor->holding = SV_HOLDS_NOTHING;
+	if (!sv_is_short(in))
+		executor->holding = SV_HOLDS_NOTHING;
 	if (sv_unlikely(!cqe)) {
 		executor->queue->in_use -= !tagged;
 		return NULL;
@@ -66,10 +78,10 @@ static SV_INLINE struct sv_cqe *begin_completion(struct sv_executor *executor,
 	return cqe;
 }
 
-struct sv_cqe *sv_executor_finish(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
-				  struct sv_verdict *verdict)
+struct sv_cqe *sv_executor_finish(enum sv_instance in, struct sv_executor *executor,
+				  const struct sv_recv_wqe *wqe, struct sv_verdict *verdict)
 {
-	struct sv_cqe *cqe = begin_completion(executor, wqe);
+	struct sv_cqe *cqe = begin_completion(in, executor, wqe);
 
 	if (sv_unlikely(!cqe))
 		(void)sv_reject(verdict, SV_RESPONDER_FAULT, SV_CAUSE_CQ_OVERRUN,
@@ -80,7 +92,7 @@ struct sv_cqe *sv_executor_finish(struct sv_executor *executor, const struct sv_
 SV_COLD void sv_executor_fail_receive(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
 				      enum ibv_wc_status status, enum sv_cause cause)
 {
-	struct sv_cqe *cqe = begin_completion(executor, wqe);
+	struct sv_cqe *cqe = begin_completion(SV_GENERAL, executor, wqe);
 
 	if (!cqe)
 		return;
@@ -132,26 +144,53 @@ static SV_COLD bool refuse_length(struct sv_executor *executor, const struct sv_
 	return false;
 }
 
-bool sv_executor_place(struct sv_executor *executor, const struct sv_recv_wqe *wqe, uint32_t offset,
-		       const uint8_t *data, uint32_t length, struct sv_verdict *verdict)
+static SV_COLD bool fail_placing(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
+				 bool is_unmapped, struct sv_verdict *verdict)
+{
+	if (is_unmapped)
+		sv_reason_set(&verdict->reason, SV_CAUSE_UNMAPPED,
+			      "the receive names registered memory that is no longer writable");
+	return fail_with_receive(executor, wqe, IBV_WC_LOC_PROT_ERR, SV_RESPONDER_FAULT, verdict);
+}
+
+static SV_INLINE bool place(enum sv_instance in, struct sv_executor *executor,
+			    const struct sv_recv_wqe *wqe, uint32_t offset, const uint8_t *data,
+			    uint32_t length, struct iovec *iov, struct sv_verdict *verdict)
 {
 	const struct sv_accessor who =
 		accessor(executor, SV_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE, "the receive");
+	int count = sv_key_map(in, &who, wqe->sge, offset, length, iov, &verdict->reason);
+
+	if (sv_likely(count >= 0 &&
+		      sv_land(in, (struct sv_landing){ executor->shard->device, executor->qp,
+						       SV_LANDS_RECEIVE, iov, (unsigned int)count,
+						       .data = data })))
+		return true;
+	fail_placing(executor, wqe, count >= 0, verdict);
+	return false;
+}
+
+static SV_NOINLINE bool place_in_list(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
+				      uint32_t offset, const uint8_t *data, uint32_t length,
+				      struct sv_verdict *verdict)
+{
 	struct iovec iov[SV_MAX_SGE];
 
 	if (sv_unlikely((uint64_t)offset + length > wqe->length))
 		return refuse_length(executor, wqe, (uint64_t)offset + length, verdict);
+	return place(SV_GENERAL, executor, wqe, offset, data, length, iov, verdict);
+}
 
-	int count = sv_key_map(&who, wqe->sge, offset, length, iov, &verdict->reason);
+bool sv_executor_place(enum sv_instance in, struct sv_executor *executor,
+		       const struct sv_recv_wqe *wqe, uint32_t offset, const uint8_t *data,
+		       uint32_t length, struct sv_verdict *verdict)
+{
+	struct iovec piece;
 
-	if (sv_likely(count >= 0 && sv_land((struct sv_landing){
-					    executor->shard->device, executor->qp, SV_LANDS_RECEIVE,
-					    iov, (unsigned int)count, .data = data })))
-		return true;
-	if (count >= 0)
-		sv_reason_set(&verdict->reason, SV_CAUSE_UNMAPPED,
-			      "the receive names registered memory that is no longer writable");
-	return fail_with_receive(executor, wqe, IBV_WC_LOC_PROT_ERR, SV_RESPONDER_FAULT, verdict);
+	if (sv_is_short(in) &&
+	    sv_likely(wqe->sge_count && sv_first_sge_holds(wqe->sge, offset, length)))
+		return place(in, executor, wqe, offset, data, length, &piece, verdict);
+	return place_in_list(executor, wqe, offset, data, length, verdict);
 }
 
 static SV_COLD bool invalidate(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
@@ -167,16 +206,18 @@ static SV_COLD bool invalidate(struct sv_executor *executor, const struct sv_rec
 	return true;
 }
 
-static SV_INLINE void complete_message(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
+static SV_INLINE void complete_message(enum sv_instance in, struct sv_executor *executor,
+				       const struct sv_recv_wqe *wqe,
 				       const struct sv_packet *packet, struct sv_verdict *verdict)
 {
-	unsigned int flags = sv_packet_flags(packet);
-	struct sv_cqe *cqe = sv_executor_finish(executor, wqe, verdict);
+	unsigned int flags = sv_flags_in(in, packet);
+	struct sv_cqe *cqe = sv_executor_finish(in, executor, wqe, verdict);
 
 	if (sv_unlikely(!cqe))
 		return;
-	cqe->wc.opcode = (enum ibv_wc_opcode)executor->wc_opcode;
-	cqe->wc.byte_len = executor->offset;
+	if (!sv_is_short(in) || sv_operation_in(in, packet) != SV_OPERATION_SEND)
+		cqe->wc.opcode = (enum ibv_wc_opcode)executor->wc_opcode;
+	cqe->wc.byte_len = sv_is_short(in) ? packet->length : executor->offset;
 	if (flags & SV_HAS_IMM) {
 		cqe->wc.wc_flags = IBV_WC_WITH_IMM;
 		cqe->wc.imm_data = htobe32(packet->immediate);
@@ -184,39 +225,45 @@ static SV_INLINE void complete_message(struct sv_executor *executor, const struc
 		cqe->wc.wc_flags = IBV_WC_WITH_INV;
 		cqe->wc.invalidated_rkey = packet->immediate;
 	}
-	if (sv_unlikely(executor->wc_opcode == IBV_WC_TM_RECV))
+	if (!sv_is_short(in) && sv_unlikely(executor->wc_opcode == IBV_WC_TM_RECV))
 		sv_tag_describe(executor, cqe);
 	sv_cq_commit(executor->cq, cqe, packet->flags & SV_PACKET_SOLICITED);
 }
 
-static void execute_send(struct sv_executor *executor, const struct sv_packet *packet,
-			 const uint8_t *payload, struct sv_verdict *verdict)
+static void execute_send(enum sv_instance in, struct sv_executor *executor,
+			 const struct sv_packet *packet, const uint8_t *payload,
+			 struct sv_verdict *verdict)
 {
-	unsigned int flags = sv_packet_flags(packet);
+	unsigned int flags = sv_flags_in(in, packet);
 	const struct sv_recv_wqe *wqe = executor->held;
+	uint32_t offset = flags & SV_IS_FIRST ? 0 : executor->offset;
 	uint32_t skip = 0;
 
 	if (flags & SV_IS_FIRST) {
-		executor->offset = 0;
-		executor->wc_opcode = IBV_WC_RECV;
-		if (sv_unlikely(executor->srq && executor->srq->type == IBV_SRQT_TM)) {
-			wqe = sv_tag_match(executor, packet, payload, &skip, verdict);
-		} else if (!(wqe = sv_executor_take(executor))) {
+		if (!sv_is_short(in))
+			executor->wc_opcode = IBV_WC_RECV;
+		if (!sv_is_short(in) &&
+		    sv_unlikely(executor->srq && executor->srq->type == IBV_SRQT_TM)) {
+			if (!(wqe = sv_tag_match(executor, packet, payload, &skip, verdict)))
+				return;
+		} else if (sv_unlikely(!has_receive(in, executor))) {
 			verdict->outcome = SV_NO_RECEIVE;
-		}
-		if (!wqe)
 			return;
+		} else {
+			wqe = sv_executor_take(in, executor);
+		}
 	}
-	if (!sv_executor_place(executor, wqe, executor->offset, payload + skip,
-			       packet->length - skip, verdict))
+	if (sv_unlikely(!sv_executor_place(in, executor, wqe, offset, payload + skip,
+					   packet->length - skip, verdict)))
 		return;
-	executor->offset += packet->length - skip;
+	if (!sv_is_short(in))
+		executor->offset = offset + packet->length - skip;
 	if (!(flags & SV_IS_LAST)) {
 		if (executor->holding == SV_HOLDS_NOTHING)
 			sv_executor_hold(executor, wqe, SV_HOLDS_RECEIVE);
 	} else if (!(flags & SV_HAS_IETH) ||
 		   invalidate(executor, wqe, packet->immediate, verdict)) {
-		complete_message(executor, wqe, packet, verdict);
+		complete_message(in, executor, wqe, packet, verdict);
 	}
 }
 
@@ -236,8 +283,9 @@ static SV_COLD bool reject_unmapped(const char *what, struct sv_verdict *verdict
 }
 
 /* Checks all that is left of the WRITE, so nothing lands of one that is out of bounds. */
-static bool write_payload(const struct sv_executor *executor, const uint8_t *payload,
-			  uint32_t length, bool has_immediate, struct sv_verdict *verdict)
+static bool write_payload(enum sv_instance in, const struct sv_executor *executor,
+			  const uint8_t *payload, uint32_t length, bool has_immediate,
+			  struct sv_verdict *verdict)
 {
 	const struct sv_accessor who = accessor(executor, IBV_ACCESS_REMOTE_WRITE, "WRITE");
 	uint32_t left = executor->length - executor->offset;
@@ -247,10 +295,11 @@ static bool write_payload(const struct sv_executor *executor, const uint8_t *pay
 	if (!translate(&who, executor->rkey, executor->va + executor->offset, left, &host, verdict))
 		return false;
 	return sv_unlikely(host == SV_IOV_VOID) ||
-	       sv_land((struct sv_landing){
-		       executor->shard->device, executor->qp, SV_LANDS_WRITE,
-		       &(struct iovec){ host, length }, 1, payload, executor->rkey,
-		       ORDERED_TAIL - SV_MIN(after, ORDERED_TAIL), !after, has_immediate }) ||
+	       sv_land(in, (struct sv_landing){ executor->shard->device, executor->qp,
+						SV_LANDS_WRITE, &(struct iovec){ host, length }, 1,
+						payload, executor->rkey,
+						ORDERED_TAIL - SV_MIN(after, ORDERED_TAIL), !after,
+						has_immediate }) ||
 	       reject_unmapped(who.what, verdict);
 }
 
@@ -259,14 +308,15 @@ static SV_COLD void fail_write_with_immediate(struct sv_executor *executor,
 					      struct sv_verdict *verdict)
 {
 	if (!executor->qp || sv_qp_is_reliable(executor->qp))
-		fail_with_receive(executor, sv_executor_take(executor), IBV_WC_LOC_ACCESS_ERR,
-				  SV_ACCESS_VIOLATION, verdict);
+		fail_with_receive(executor, sv_executor_take(SV_GENERAL, executor),
+				  IBV_WC_LOC_ACCESS_ERR, SV_ACCESS_VIOLATION, verdict);
 }
 
-static void execute_write(struct sv_executor *executor, const struct sv_packet *packet,
-			  const uint8_t *payload, struct sv_verdict *verdict)
+static void execute_write(enum sv_instance in, struct sv_executor *executor,
+			  const struct sv_packet *packet, const uint8_t *payload,
+			  struct sv_verdict *verdict)
 {
-	unsigned int flags = sv_packet_flags(packet);
+	unsigned int flags = sv_flags_in(in, packet);
 
 	if (flags & SV_IS_FIRST) {
 		executor->va = packet->va;
@@ -283,14 +333,13 @@ static void execute_write(struct sv_executor *executor, const struct sv_packet *
 				sv_opcode_name(packet->opcode), packet->length, left);
 		return;
 	}
-	if ((flags & SV_HAS_IMM) && executor->holding == SV_HOLDS_NOTHING &&
-	    !sv_recv_queue_depth(executor->queue)) {
+	if ((flags & SV_HAS_IMM) && !has_receive(in, executor)) {
 		verdict->outcome = SV_NO_RECEIVE;
 		return;
 	}
 	/* An empty WRITE names no memory, so its key is not checked. */
 	if (left &&
-	    !write_payload(executor, payload, packet->length, flags & SV_HAS_IMM, verdict)) {
+	    !write_payload(in, executor, payload, packet->length, flags & SV_HAS_IMM, verdict)) {
 		if (flags & SV_HAS_IMM)
 			fail_write_with_immediate(executor, verdict);
 		return;
@@ -298,7 +347,7 @@ static void execute_write(struct sv_executor *executor, const struct sv_packet *
 	executor->offset += packet->length;
 	if (flags & SV_HAS_IMM) {
 		executor->wc_opcode = IBV_WC_RECV_RDMA_WITH_IMM;
-		complete_message(executor, sv_executor_take(executor), packet, verdict);
+		complete_message(in, executor, sv_executor_take(in, executor), packet, verdict);
 	}
 }
 
@@ -379,15 +428,15 @@ static SV_NOINLINE void execute_flush(const struct sv_executor *executor,
 		atomic_thread_fence(memory_order_seq_cst);
 }
 
-void sv_execute(struct sv_executor *executor, const struct sv_packet *packet,
+void sv_execute(enum sv_instance in, struct sv_executor *executor, const struct sv_packet *packet,
 		const uint8_t *payload, struct sv_verdict *verdict)
 {
-	enum sv_operation operation = sv_packet_operation(packet);
+	enum sv_operation operation = sv_operation_in(in, packet);
 
 	if (operation == SV_OPERATION_SEND)
-		execute_send(executor, packet, payload, verdict);
+		execute_send(in, executor, packet, payload, verdict);
 	else if (operation == SV_OPERATION_WRITE)
-		execute_write(executor, packet, payload, verdict);
+		execute_write(in, executor, packet, payload, verdict);
 	else if (operation == SV_OPERATION_READ)
 		check_read(executor, packet, verdict);
 	else if (operation == SV_OPERATION_FLUSH)

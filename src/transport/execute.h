@@ -53,22 +53,23 @@ static inline uint32_t sv_operation_rights(enum sv_operation operation)
 }
 
 /* Executes a request packet that is in sequence. A READ is only checked. */
-void sv_execute(struct sv_executor *executor, const struct sv_packet *packet,
+void sv_execute(enum sv_instance in, struct sv_executor *executor, const struct sv_packet *packet,
 		const uint8_t *payload, struct sv_verdict *verdict);
 
 /* The parts of that, for datagrams and tag matching. */
 
 /* The receive for a new message, or NULL. It stays valid until the lock is released. */
-const struct sv_recv_wqe *sv_executor_take(struct sv_executor *executor);
+const struct sv_recv_wqe *sv_executor_take(enum sv_instance in, struct sv_executor *executor);
 /* Keeps a receive for the packets to come. */
 void sv_executor_hold(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
 		      enum sv_holding what);
 /* Copies into a receive at `offset`. On failure, completes it with the error, unless UC drops. */
-bool sv_executor_place(struct sv_executor *executor, const struct sv_recv_wqe *wqe, uint32_t offset,
-		       const uint8_t *data, uint32_t length, struct sv_verdict *verdict);
+bool sv_executor_place(enum sv_instance in, struct sv_executor *executor,
+		       const struct sv_recv_wqe *wqe, uint32_t offset, const uint8_t *data,
+		       uint32_t length, struct sv_verdict *verdict);
 /* Begins the completion of a receive and lets go of it. NULL, with a verdict, on an overrun. */
-struct sv_cqe *sv_executor_finish(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
-				  struct sv_verdict *verdict);
+struct sv_cqe *sv_executor_finish(enum sv_instance in, struct sv_executor *executor,
+				  const struct sv_recv_wqe *wqe, struct sv_verdict *verdict);
 void sv_executor_fail_receive(struct sv_executor *executor, const struct sv_recv_wqe *wqe,
 			      enum ibv_wc_status status, enum sv_cause cause);
 

@@ -115,12 +115,13 @@ static void conclude(struct sv_qp *qp, const struct sv_verdict *verdict)
 	struct waiting_packet *next;
 
 	qp->responder.forwarding->request.open = false;
-	sv_responder_conclude(qp, &packet, verdict);
+	sv_responder_conclude(SV_GENERAL, qp, &packet, verdict);
 	/* A failure frees the forwarding state. */
 	while (qp->responder.forwarding && !sv_forward_is_busy(qp) &&
 	       (next = take_waiting(qp->responder.forwarding))) {
-		sv_responder_receive(qp, &(struct sv_incoming){ .packet = next->packet,
-								.payload = next->payload });
+		sv_responder_receive(
+			SV_GENERAL, qp,
+			&(struct sv_incoming){ .packet = next->packet, .payload = next->payload });
 		free(next);
 	}
 }

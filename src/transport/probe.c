@@ -28,10 +28,10 @@ void sv_probe_send(struct sv_qp *qp)
 {
 	struct sv_requester *requester = &qp->requester;
 
-	if (!requester->probing) {
+	if (!requester->setbacks.probing) {
 		requester->probe = ++qp->shard->last_token;
 		requester->probe_age = 1;
-		requester->probing = send_probe(qp, requester->probe);
+		requester->setbacks.probing = send_probe(qp, requester->probe);
 		return;
 	}
 	/* The peer may have been unable to answer. Ask ever less often, in case it is stopped. */
@@ -133,8 +133,8 @@ void sv_probe_take_explanation(struct sv_shard *shard, const struct sv_incoming 
 		return;
 	if (incoming->packet.opcode == SV_OP_EXPLANATION) {
 		sv_reason_keep(&qp->peer_error, &message.reason);
-	} else if (qp->requester.probing && qp->requester.probe == message.token) {
-		qp->requester.probing = false;
+	} else if (qp->requester.setbacks.probing && qp->requester.probe == message.token) {
+		qp->requester.setbacks.probing = false;
 		if (!message.owes)
 			sv_retry_after_timeout(qp, &message.reason);
 	}

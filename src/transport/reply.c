@@ -75,6 +75,8 @@ uint32_t sv_reply_add(struct sv_qp *qp, const struct sv_packet *request, uint64_
 		aim(reply, request);
 	reply->end_psn = sv_psn_add(reply->psn, sv_packets_for(reply->length, qp->mtu_shift));
 	qp->responder.replies_made++;
+	if (reply->length <= SV_SMALL_MESSAGE && !sv_list_is_linked(&qp->ready_node))
+		sv_list_prepend(&qp->shard->ready, &qp->ready_node);
 	set_pending(qp, reply, true);
 	return reply->end_psn;
 }

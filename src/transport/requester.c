@@ -85,29 +85,18 @@ static SV_COLD void do_local(struct sv_qp *qp, const struct sv_send_wqe *wqe)
 	}
 	qp->sq.started++;
 	qp->sq.next++;
-	sv_complete_send(qp);
+	sv_complete_send(SV_GENERAL, qp, wqe);
 	sv_qp_wake(qp);
 }
 
-/* Gives the WQE its PSNs. False if there is nothing to transmit for it now. */
-static bool start(struct sv_qp *qp, struct sv_send_wqe *wqe)
+/* Checks the WQE's length, and cuts an atomic's. False if it has failed, or is to. */
+static bool check_length(struct sv_qp *qp, struct sv_send_wqe *wqe)
 {
-	struct sv_requester *requester = &qp->requester;
-	unsigned int traits = sv_wqe_traits(wqe);
 	uint32_t limit = qp->service == SV_SERVICE_UD
 				 ? 1U << sv_mtu_shift(qp->device->port.active_mtu)
 				 : qp->device->config.port.max_msg_sz;
 
-	if (qp->state != IBV_QPS_RTS || ((wqe->flags & IBV_SEND_FENCE) && requester->awaited))
-		return false;
-	if (sv_device_has_hook(qp->device, SV_HOOK_OBSERVER) &&
-	    !qp->device->observer->may_start(qp, wqe))
-		return false;
-	if (sv_unlikely(traits & SV_WR_IS_LOCAL)) {
-		do_local(qp, wqe);
-		return false;
-	}
-	if (traits & SV_WR_IS_ATOMIC) {
+	if (sv_wqe_traits(wqe) & SV_WR_IS_ATOMIC) {
 		if (sv_unlikely(wqe->length < ATOMIC_SIZE))
 			return fail_length(qp, wqe, limit);
 		/* The result takes the start of a longer buffer. */
@@ -115,35 +104,61 @@ static bool start(struct sv_qp *qp, struct sv_send_wqe *wqe)
 	} else if (sv_unlikely(wqe->length > limit && wqe->opcode != SV_WR_FLUSH)) {
 		return fail_length(qp, wqe, limit);
 	}
-	wqe->packets = qp->service == SV_SERVICE_UD || wqe->opcode == SV_WR_FLUSH
-			       ? 1
-			       : sv_packets_for(wqe->length, qp->mtu_shift);
-	if (sv_psn_span(requester->unacked, requester->assigned) + wqe->packets > HALF_OF_PSN_SPACE)
+	return true;
+}
+
+/* Gives the WQE its PSNs. False if there is nothing to transmit for it now. */
+static SV_INLINE bool start(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe)
+{
+	struct sv_requester *requester = &qp->requester;
+	uint32_t packets = 1;
+
+	if ((!sv_is_short(in) && qp->state != IBV_QPS_RTS) ||
+	    ((wqe->flags & IBV_SEND_FENCE) && requester->awaited))
 		return false;
+	if (sv_has_hook_in(in, qp->device, SV_HOOK_OBSERVER) &&
+	    !qp->device->observer->may_start(qp, wqe))
+		return false;
+	if (sv_unlikely(sv_wqe_info_in(in, wqe)->traits & SV_WR_IS_LOCAL)) {
+		do_local(qp, wqe);
+		return false;
+	}
+	if (!sv_is_short(in)) {
+		if (!check_length(qp, wqe))
+			return false;
+		if (qp->service != SV_SERVICE_UD && wqe->opcode != SV_WR_FLUSH)
+			packets = sv_packets_for(wqe->length, qp->mtu_shift);
+	}
+	if (sv_psn_span(requester->unacked, requester->assigned) + packets > HALF_OF_PSN_SPACE)
+		return false;
+	wqe->packets = packets;
 	wqe->psn = requester->assigned;
-	requester->assigned = sv_psn_add(wqe->psn, wqe->packets);
+	requester->assigned = sv_psn_add(wqe->psn, packets);
 	qp->sq.started++;
 	return true;
 }
 
-static SV_INLINE bool gather(struct sv_qp *qp, struct sv_send_wqe *wqe, uint32_t offset,
-			     struct sv_outgoing *outgoing)
+static SV_INLINE bool gather(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe,
+			     uint32_t offset, struct sv_outgoing *outgoing)
 {
+	uint32_t length = outgoing->packet.length;
+
+	outgoing->iov[0].iov_len = length;
+	outgoing->iov_count = 1;
 	if (wqe->flags & IBV_SEND_INLINE) {
 		outgoing->iov[0].iov_base = (uint8_t *)wqe->sge + offset;
-		outgoing->iov[0].iov_len = outgoing->packet.length;
-		outgoing->iov_count = 1;
 		return true;
 	}
 
 	const struct sv_accessor who = sv_wqe_accessor(
-		qp, wqe, 0, sv_wqe_traits(wqe) & SV_WR_HAS_TARGET ? "WRITE" : "SEND");
+		qp, wqe, 0, sv_wqe_info_in(in, wqe)->traits & SV_WR_HAS_TARGET ? "WRITE" : "SEND");
 	struct sv_reason reason;
-	int count =
-		sv_key_map(&who, wqe->sge, offset, outgoing->packet.length, outgoing->iov, &reason);
+	int count = sv_key_map(in, &who, wqe->sge, offset, length, outgoing->iov, &reason);
 
-	if (sv_unlikely(count < 0))
-		return fail_in_turn(qp, IBV_WC_LOC_PROT_ERR, &reason);
+	if (sv_unlikely(count < 0)) {
+		fail_in_turn(qp, IBV_WC_LOC_PROT_ERR, &reason);
+		return false;
+	}
 	outgoing->iov_count = (unsigned int)count;
 	outgoing->may_fault = true;
 	return true;
@@ -165,48 +180,60 @@ static bool needs_ack(const struct sv_qp *qp, uint32_t length, uint32_t room)
 	       room - length < 1U << qp->mtu_shift;
 }
 
-/* A SEND or a WRITE. */
-static bool next_data(struct sv_qp *qp, struct sv_send_wqe *wqe, uint32_t room,
-		      struct sv_outgoing *outgoing)
+/* How many of a WQE's packets have been transmitted. */
+static SV_INLINE uint32_t packets_sent(enum sv_instance in, const struct sv_qp *qp,
+				       const struct sv_send_wqe *wqe)
 {
-	struct sv_packet *packet = &outgoing->packet;
-	uint32_t offset = sv_psn_span(wqe->psn, packet->psn) << qp->mtu_shift;
-	uint32_t most = SV_MIN(room, sv_burst_size(qp)) >> qp->mtu_shift << qp->mtu_shift;
-	bool last = wqe->length - offset <= most;
+	return sv_is_short(in) ? 0 : sv_psn_span(wqe->psn, qp->requester.next);
+}
 
-	packet->opcode =
-		qp->service | sv_message_opcodes[sv_wr_infos[wqe->opcode].wire][!offset][last];
+/* A SEND or a WRITE. */
+static SV_INLINE bool next_data(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe,
+				uint32_t room, struct sv_outgoing *outgoing)
+{
+	const struct sv_wr_info *info = sv_wqe_info_in(in, wqe);
+	struct sv_packet *packet = &outgoing->packet;
+	uint32_t offset = packets_sent(in, qp, wqe) << qp->mtu_shift;
+	uint32_t most = SV_MIN(room, sv_burst_size(qp)) >> qp->mtu_shift << qp->mtu_shift;
+	bool last = sv_is_short(in) || wqe->length - offset <= most;
+
+	packet->opcode = sv_service_in(in, qp) | sv_message_opcodes[info->wire][!offset][last];
 	packet->length = last ? wqe->length - offset : most;
 	packet->immediate = wqe->immediate;
 	if (last && (wqe->flags & IBV_SEND_SOLICITED))
 		packet->flags |= SV_PACKET_SOLICITED;
-	if (sv_qp_is_reliable(qp) && (last || needs_ack(qp, packet->length, room)))
+	if (sv_is_reliable_in(in, qp) && (last || needs_ack(qp, packet->length, room)))
 		packet->flags |= SV_PACKET_ACK_REQUEST;
-	if (qp->service == SV_SERVICE_UD) {
+	if (sv_service_in(in, qp) == SV_SERVICE_UD) {
 		address_datagram(qp, wqe, outgoing);
-	} else if (sv_wqe_traits(wqe) & SV_WR_HAS_TARGET) {
+	} else if (info->traits & SV_WR_HAS_TARGET) {
 		packet->va = wqe->remote.address;
 		packet->rkey = wqe->remote.rkey;
 		packet->dma_length = wqe->length;
 	}
-	return gather(qp, wqe, offset, outgoing);
+	return gather(in, qp, wqe, offset, outgoing);
 }
 
 /* The PSNs that the next request of a WQE that awaits a response will take. */
-static uint32_t request_span(const struct sv_qp *qp, const struct sv_send_wqe *wqe)
+static SV_INLINE uint32_t request_span(enum sv_instance in, const struct sv_qp *qp,
+				       const struct sv_send_wqe *wqe)
 {
-	uint32_t index = sv_psn_span(wqe->psn, qp->requester.next);
+	uint32_t index = packets_sent(in, qp, wqe);
 
+	if (sv_is_short(in))
+		return 1;
 	return SV_MIN(wqe->packets - index, sv_read_span(qp) - (index & (sv_read_span(qp) - 1)));
 }
 
 /* A READ, an atomic, a FLUSH or an ATOMIC WRITE. */
-static bool next_request(struct sv_qp *qp, struct sv_send_wqe *wqe, struct sv_outgoing *outgoing)
+static SV_INLINE bool next_request(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe,
+				   struct sv_outgoing *outgoing)
 {
 	struct sv_packet *packet = &outgoing->packet;
-	uint32_t offset = sv_psn_span(wqe->psn, packet->psn) << qp->mtu_shift;
+	uint32_t offset = packets_sent(in, qp, wqe) << qp->mtu_shift;
+	unsigned int opcode = sv_wr_opcode_in(in, wqe->opcode);
 
-	packet->opcode = qp->service | sv_wr_infos[wqe->opcode].wire;
+	packet->opcode = sv_service_in(in, qp) | sv_wr_infos[opcode].wire;
 	packet->flags = SV_PACKET_ACK_REQUEST;
 	packet->va = wqe->remote.address + offset;
 	packet->rkey = wqe->remote.rkey;
@@ -214,70 +241,66 @@ static bool next_request(struct sv_qp *qp, struct sv_send_wqe *wqe, struct sv_ou
 	packet->swap_add = wqe->remote.swap_add;
 	packet->compare = wqe->remote.compare;
 	packet->flush = wqe->flush;
-	if (wqe->opcode == IBV_WR_RDMA_READ)
+	if (opcode == IBV_WR_RDMA_READ)
 		packet->dma_length =
-			SV_MIN(packet->dma_length, request_span(qp, wqe) << qp->mtu_shift);
-	if (wqe->opcode != SV_WR_ATOMIC_WRITE)
+			SV_MIN(packet->dma_length, request_span(in, qp, wqe) << qp->mtu_shift);
+	if (opcode != SV_WR_ATOMIC_WRITE)
 		return true;
 	packet->length = wqe->length;
-	return gather(qp, wqe, 0, outgoing);
+	return gather(in, qp, wqe, 0, outgoing);
 }
 
-/* The WQE to transmit from, if the queue and its limits allow any. */
-static struct sv_send_wqe *current(struct sv_qp *qp)
+static SV_INLINE bool awaits_response(enum sv_instance in, const struct sv_send_wqe *wqe)
 {
-	struct sv_send_queue *sq = &qp->sq;
-
-	if (sq->next == sq->posted || qp->requester.in_rnr_wait)
-		return NULL;
-
-	struct sv_send_wqe *wqe = sv_send_queue_at(sq, sq->next);
-
-	if (sq->next == sq->started && !start(qp, wqe))
-		return NULL;
-	if (sv_unlikely(qp->requester.faulted)) {
-		fail_fault(qp, wqe);
-		return NULL;
-	}
-	/* NICs treat a max_rd_atomic of 0 as 1. */
-	if ((sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE) &&
-	    qp->requester.awaited >= SV_MAX(qp->attr.max_rd_atomic, 1U))
-		return NULL;
-	return wqe;
+	return sv_wqe_info_in(in, wqe)->traits & SV_WR_AWAITS_RESPONSE;
 }
 
-static uint32_t room_for(struct sv_qp *qp, const struct sv_send_wqe *wqe)
+/* Whether the queue's limits let the next WQE transmit. Starts it if it is new. */
+static SV_INLINE bool may_transmit(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe)
+{
+	if (qp->requester.in_rnr_wait)
+		return false;
+	if ((sv_is_short(in) || qp->sq.next == qp->sq.started) && !start(in, qp, wqe))
+		return false;
+	if (!sv_is_short(in) && sv_unlikely(qp->requester.faulted))
+		return fail_fault(qp, wqe);
+	/* NICs treat a max_rd_atomic of 0 as 1. */
+	return !awaits_response(in, wqe) ||
+	       qp->requester.awaited < SV_MAX(qp->attr.max_rd_atomic, 1U);
+}
+
+static SV_INLINE uint32_t room_for(enum sv_instance in, struct sv_qp *qp,
+				   const struct sv_send_wqe *wqe)
 {
 	const struct sv_requester *requester = &qp->requester;
 
-	if (qp->window) {
-		uint32_t packets =
-			sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE ? request_span(qp, wqe) : 1;
+	if (sv_window_in(in, qp)) {
+		uint32_t packets = awaits_response(in, wqe) ? request_span(in, qp, wqe) : 1;
 
 		return sv_window_room(qp, packets << qp->mtu_shift);
 	}
-	if (qp->service == SV_SERVICE_XRC && sv_psn_span(requester->unacked, requester->next) >=
-						     (uint32_t)SV_XRC_FLIGHT >> qp->mtu_shift)
+	if (sv_service_in(in, qp) == SV_SERVICE_XRC &&
+	    sv_psn_span(requester->unacked, requester->next) >= (uint32_t)SV_XRC_FLIGHT >>
+		    qp->mtu_shift)
 		return 0;
 	return UINT32_MAX;
 }
 
-bool sv_requester_next(struct sv_qp *qp, struct sv_outgoing *outgoing)
+bool sv_requester_next(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe,
+		       struct sv_outgoing *outgoing)
 {
-	struct sv_send_wqe *wqe = current(qp);
-
-	if (wqe) {
-		uint32_t room = room_for(qp, wqe);
+	if ((sv_is_short(in) || wqe) && may_transmit(in, qp, wqe)) {
+		uint32_t room = room_for(in, qp, wqe);
 
 		if (!room)
 			return false;
 		outgoing->packet.psn = qp->requester.next;
 		outgoing->packet.srq_number = wqe->srq_number;
-		if (sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE ? next_request(qp, wqe, outgoing)
-							       : next_data(qp, wqe, room, outgoing))
+		if (awaits_response(in, wqe) ? next_request(in, qp, wqe, outgoing)
+					     : next_data(in, qp, wqe, room, outgoing))
 			return true;
 	}
-	if (qp->window)
+	if (sv_window_in(in, qp))
 		sv_window_end_turn(qp);
 	return false;
 }
@@ -291,30 +314,30 @@ static void count_in_window(struct sv_qp *qp, const struct sv_packet *packet)
 	sv_window_end_turn(qp);
 }
 
-void sv_requester_sent(struct sv_qp *qp, const struct sv_packet *packet)
+void sv_requester_sent(enum sv_instance in, struct sv_qp *qp, const struct sv_send_wqe *wqe,
+		       const struct sv_packet *packet)
 {
 	struct sv_requester *requester = &qp->requester;
-	const struct sv_send_wqe *wqe = sv_send_queue_at(&qp->sq, qp->sq.next);
-	bool awaits = sv_wqe_traits(wqe) & SV_WR_AWAITS_RESPONSE;
+	bool awaits = awaits_response(in, wqe);
 
 	requester->next = sv_psn_add(requester->next,
-				     awaits ? request_span(qp, wqe) : sv_packet_count(packet));
+				     awaits ? request_span(in, qp, wqe) : sv_packet_count(packet));
 	requester->awaited += awaits;
 
-	bool finished = requester->next == sv_psn_add(wqe->psn, wqe->packets);
+	bool finished = sv_is_short(in) || requester->next == sv_psn_add(wqe->psn, wqe->packets);
 
 	qp->sq.next += finished;
-	if (!sv_qp_is_reliable(qp)) {
+	if (!sv_is_reliable_in(in, qp)) {
 		requester->unacked = requester->next;
 		requester->fresh = requester->next;
 		if (finished)
-			sv_complete_send(qp);
+			sv_complete_send(in, qp, wqe);
 		return;
 	}
-	if (sv_psn_span(requester->unacked, requester->next) >
-	    sv_psn_span(requester->unacked, requester->fresh))
+	if (sv_is_short(in) || sv_psn_span(requester->unacked, requester->next) >
+				       sv_psn_span(requester->unacked, requester->fresh))
 		requester->fresh = requester->next;
-	if (qp->window)
+	if (sv_window_in(in, qp))
 		count_in_window(qp, packet);
 	if (!requester->timer.running)
 		sv_retry_start_timer(qp);

@@ -11,8 +11,11 @@
 /* What an XRC sender on this host keeps in flight, since its packets may have to wait in line. */
 #define SV_XRC_FLIGHT (512 * 1024)
 
-bool sv_requester_next(struct sv_qp *qp, struct sv_outgoing *outgoing);
-void sv_requester_sent(struct sv_qp *qp, const struct sv_packet *packet);
+/* `wqe` is the one at sq.next, or NULL if all have been transmitted. */
+bool sv_requester_next(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe,
+		       struct sv_outgoing *outgoing);
+void sv_requester_sent(enum sv_instance in, struct sv_qp *qp, const struct sv_send_wqe *wqe,
+		       const struct sv_packet *packet);
 
 static inline uint32_t sv_burst_size(const struct sv_qp *qp)
 {

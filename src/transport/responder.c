@@ -66,8 +66,7 @@ static void drop_unreliable(struct sv_qp *qp, const struct sv_verdict *verdict)
 			   "qp %#x: dropped a UC message: %s", qp->number, verdict->reason.text);
 }
 
-static SV_COLD void refuse(struct sv_qp *qp, const struct sv_packet *packet,
-			   const struct sv_verdict *verdict)
+static SV_COLD void refuse(struct sv_qp *qp, uint32_t psn, const struct sv_verdict *verdict)
 {
 	bool fatal = verdict->outcome != SV_NO_RECEIVE &&
 		     (verdict->status != IBV_WC_SUCCESS || verdict->outcome == SV_RESPONDER_FAULT);
@@ -77,20 +76,20 @@ static SV_COLD void refuse(struct sv_qp *qp, const struct sv_packet *packet,
 	if (!sv_qp_is_reliable(qp) && !fatal)
 		drop_unreliable(qp, verdict);
 	else if (verdict->outcome == SV_NO_RECEIVE)
-		owe_nak(qp, SV_SYNDROME_RNR | qp->attr.min_rnr_timer, packet->psn);
+		owe_nak(qp, SV_SYNDROME_RNR | qp->attr.min_rnr_timer, psn);
 	else
-		sv_responder_fail(qp, packet->psn, verdict);
+		sv_responder_fail(qp, psn, verdict);
 }
 
-void sv_responder_conclude(struct sv_qp *qp, const struct sv_packet *packet,
+void sv_responder_conclude(enum sv_instance in, struct sv_qp *qp, const struct sv_packet *packet,
 			   const struct sv_verdict *verdict)
 {
 	struct sv_responder *responder = &qp->responder;
-	enum sv_operation operation = sv_packet_operation(packet);
-	bool last = sv_packet_flags(packet) & SV_IS_LAST;
+	enum sv_operation operation = sv_operation_in(in, packet);
+	bool last = sv_flags_in(in, packet) & SV_IS_LAST;
 
 	if (sv_unlikely(verdict->outcome != SV_EXECUTED)) {
-		refuse(qp, packet, verdict);
+		refuse(qp, packet->psn, verdict);
 		return;
 	}
 	responder->message = last ? SV_OPERATION_INVALID : operation;
@@ -105,7 +104,7 @@ void sv_responder_conclude(struct sv_qp *qp, const struct sv_packet *packet,
 	}
 	responder->expected = sv_psn_add(packet->psn, sv_packet_count(packet));
 	/* A NAK that has not left yet is out of date. */
-	if (sv_qp_is_reliable(qp) &&
+	if (sv_is_reliable_in(in, qp) &&
 	    ((packet->flags & SV_PACKET_ACK_REQUEST) || responder->syndrome))
 		owe_ack(qp);
 }
@@ -167,7 +166,7 @@ static bool check_permission(struct sv_qp *qp, enum sv_operation operation,
 	return true;
 }
 
-static void take_expected(struct sv_qp *qp, const struct sv_incoming *incoming)
+static void take_expected(enum sv_instance in, struct sv_qp *qp, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
 	struct sv_verdict verdict;
@@ -178,14 +177,15 @@ static void take_expected(struct sv_qp *qp, const struct sv_incoming *incoming)
 		qp->responder.established = true;
 		sv_qp_report(qp, IBV_EVENT_COMM_EST);
 	}
-	if (check_opcode_sequence(qp, packet, &verdict) && check_size(qp, packet, &verdict) &&
-	    check_permission(qp, sv_packet_operation(packet), &verdict)) {
-		if (qp->service != SV_SERVICE_XRC)
-			sv_execute(&qp->executor, packet, incoming->payload, &verdict);
+	if (check_opcode_sequence(qp, packet, &verdict) &&
+	    (sv_is_short(in) || check_size(qp, packet, &verdict)) &&
+	    check_permission(qp, sv_operation_in(in, packet), &verdict)) {
+		if (sv_service_in(in, qp) != SV_SERVICE_XRC)
+			sv_execute(in, &qp->executor, packet, incoming->payload, &verdict);
 		else if (!sv_forward_execute(qp, incoming, &verdict))
 			return;
 	}
-	sv_responder_conclude(qp, packet, &verdict);
+	sv_responder_conclude(in, qp, packet, &verdict);
 }
 
 static void take_duplicate(struct sv_qp *qp, const struct sv_incoming *incoming, uint32_t behind)
@@ -202,7 +202,7 @@ static void take_duplicate(struct sv_qp *qp, const struct sv_incoming *incoming,
 
 		rest.packet = sv_packet_slice(packet, behind, count - behind);
 		rest.payload += behind << packet->mtu_shift;
-		take_expected(qp, &rest);
+		take_expected(SV_GENERAL, qp, &rest);
 	} else if (!qp->responder.syndrome) {
 		owe_ack(qp);
 	}
@@ -234,17 +234,17 @@ static void take_unreliable(struct sv_qp *qp, const struct sv_incoming *incoming
 	if (first)
 		responder->message = SV_OPERATION_INVALID;
 	if (first || responder->message != SV_OPERATION_INVALID)
-		take_expected(qp, incoming);
+		take_expected(SV_GENERAL, qp, incoming);
 }
 
-void sv_responder_receive(struct sv_qp *qp, const struct sv_incoming *incoming)
+void sv_responder_receive(enum sv_instance in, struct sv_qp *qp, const struct sv_incoming *incoming)
 {
-	if (sv_unlikely(sv_forward_is_busy(qp)))
+	if (!sv_is_short(in) && sv_unlikely(sv_forward_is_busy(qp)))
 		sv_forward_defer(qp, incoming);
-	else if (sv_unlikely(!sv_qp_is_reliable(qp)))
+	else if (sv_unlikely(!sv_is_reliable_in(in, qp)))
 		take_unreliable(qp, incoming);
-	else if (sv_unlikely(incoming->packet.psn != qp->responder.expected))
+	else if (!sv_is_short(in) && sv_unlikely(incoming->packet.psn != qp->responder.expected))
 		take_unexpected(qp, incoming);
 	else
-		take_expected(qp, incoming);
+		take_expected(in, qp, incoming);
 }

@@ -9,9 +9,10 @@
 #include "device/qp.h"
 #include "transport/execute.h"
 
-void sv_responder_receive(struct sv_qp *qp, const struct sv_incoming *incoming);
+void sv_responder_receive(enum sv_instance in, struct sv_qp *qp,
+			  const struct sv_incoming *incoming);
 /* Acts on the verdict for the packet that was expected. */
-void sv_responder_conclude(struct sv_qp *qp, const struct sv_packet *packet,
+void sv_responder_conclude(enum sv_instance in, struct sv_qp *qp, const struct sv_packet *packet,
 			   const struct sv_verdict *verdict);
 /* Refuses the request at `psn` for good: the one place that maps an error to its NAK and event. */
 void sv_responder_fail(struct sv_qp *qp, uint32_t psn, const struct sv_verdict *verdict);

@@ -16,7 +16,7 @@ enum {
 #define LEAST_NETWORK_TIMEOUT (16 * SV_MILLISECOND)
 #define FIRST_EARLY_RETRY SV_MILLISECOND
 #define LEAST_RNR_WAIT (50 * SV_MICROSECOND)
-#define LONG_RNR_STALL SV_SECOND
+#define LONG_RNR_STALL (SV_SECOND / SV_MICROSECOND)
 
 static uint64_t ack_timeout(const struct sv_qp *qp)
 {
@@ -48,10 +48,10 @@ SV_NOINLINE void sv_retry_start_timer(struct sv_qp *qp)
 
 	if (!qp->attr.timeout)
 		return;
-	requester->interval = ack_timeout(qp) - SV_MIN(requester->waited, ack_timeout(qp));
+	requester->interval = ack_timeout(qp) - SV_MIN(requester->setbacks.waited, ack_timeout(qp));
 	if (retries_early(qp))
-		requester->interval =
-			SV_MIN(requester->interval, SV_MAX(requester->waited, FIRST_EARLY_RETRY));
+		requester->interval = SV_MIN(requester->interval,
+					     SV_MAX(requester->setbacks.waited, FIRST_EARLY_RETRY));
 	requester->progressed = false;
 	sv_timer_start(&qp->shard->timers, &requester->timer, requester->interval);
 }
@@ -63,9 +63,9 @@ static void rewind_requester(struct sv_qp *qp)
 
 	requester->next = requester->unacked;
 	requester->awaited = 0;
-	requester->rewound = true;
+	requester->setbacks.rewound = true;
 	requester->faulted = false;
-	requester->probing = false;
+	requester->setbacks.probing = false;
 	qp->sq.next = qp->sq.done;
 	sv_timer_stop(&qp->shard->timers, &requester->timer);
 	if (qp->window)
@@ -87,12 +87,12 @@ static void give_up(struct sv_qp *qp, const struct sv_reason *why)
 
 static void retry(struct sv_qp *qp, const struct sv_reason *why)
 {
-	if (!qp->requester.retries_left) {
+	if (qp->requester.setbacks.retries >= qp->attr.retry_cnt) {
 		give_up(qp, why);
 		return;
 	}
-	qp->requester.retries_left--;
-	qp->requester.waited = 0;
+	qp->requester.setbacks.retries++;
+	qp->requester.setbacks.waited = 0;
 	qp->counters.retries++;
 	rewind_requester(qp);
 }
@@ -125,16 +125,18 @@ SV_COLD void sv_retry_after_sequence_nak(struct sv_qp *qp)
 /* Every response behind a lost one implies the same NAK, so only the first counts. */
 SV_COLD void sv_retry_after_implied_nak(struct sv_qp *qp)
 {
-	if (!qp->requester.rewound)
+	if (!qp->requester.setbacks.rewound)
 		retry_after_loss(qp, SV_COUNTER_IMPLIED_NAK);
 }
 
 static void note_rnr_wait(struct sv_qp *qp, uint64_t delay)
 {
-	uint64_t before = qp->requester.rnr_waited;
+	uint32_t *waited = &qp->requester.setbacks.rnr_waited;
 
-	qp->requester.rnr_waited += delay;
-	if (before < LONG_RNR_STALL && qp->requester.rnr_waited >= LONG_RNR_STALL)
+	if (*waited >= LONG_RNR_STALL)
+		return;
+	*waited += (uint32_t)(delay / SV_MICROSECOND);
+	if (*waited >= LONG_RNR_STALL)
 		sv_explain(&qp->device->log, SV_LOG_WARN, SV_CAUSE_NO_RECEIVE,
 			   "qp %#x wr %" PRIu64 ": stalled by RNR NAKs for over a second: "
 			   "qp %#x has no receive posted",
@@ -150,7 +152,7 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 	if (requester->in_rnr_wait)
 		return;
 	sv_count(qp->shard, SV_COUNTER_RNR_NAK);
-	if (!requester->rnr_retries_left) {
+	if (requester->setbacks.rnr_retries >= qp->attr.rnr_retry) {
 		sv_reason_set(&reason, SV_CAUSE_NO_RECEIVE,
 			      "qp %#x had no receive posted, and rnr_retry is %u",
 			      qp->attr.dest_qp_num, qp->attr.rnr_retry);
@@ -158,10 +160,10 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 		return;
 	}
 	if (qp->attr.rnr_retry != RNR_FOR_EVER)
-		requester->rnr_retries_left--;
+		requester->setbacks.rnr_retries++;
 	/* The peer is alive, whatever was lost before. */
-	requester->retries_left = qp->attr.retry_cnt;
-	requester->waited = 0;
+	requester->setbacks.retries = 0;
+	requester->setbacks.waited = 0;
 	qp->counters.rnr_retries++;
 	note_rnr_wait(qp, rnr_delay(timer_code));
 	rewind_requester(qp);
@@ -171,9 +173,9 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 
 static void expire_on_network(struct sv_qp *qp)
 {
-	qp->requester.waited += qp->requester.interval;
+	qp->requester.setbacks.waited += qp->requester.interval;
 	sv_window_shrink(qp->window, false);
-	if (qp->requester.waited >= ack_timeout(qp)) {
+	if (qp->requester.setbacks.waited >= ack_timeout(qp)) {
 		sv_retry_after_timeout(qp, NULL);
 		return;
 	}

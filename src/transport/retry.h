@@ -16,15 +16,8 @@ void sv_retry_after_timeout(struct sv_qp *qp, const struct sv_reason *why);
 /* The timer is left running, and finds out when it expires: that keeps clocks off the fast path. */
 static inline void sv_retry_note_progress(struct sv_qp *qp)
 {
-	struct sv_requester *requester = &qp->requester;
-
-	requester->retries_left = qp->attr.retry_cnt;
-	requester->rnr_retries_left = qp->attr.rnr_retry;
-	requester->progressed = true;
-	requester->rewound = false;
-	requester->probing = false;
-	requester->waited = 0;
-	requester->rnr_waited = 0;
+	qp->requester.setbacks = (struct sv_setbacks){ 0 };
+	qp->requester.progressed = true;
 }
 
 #endif

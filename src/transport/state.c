@@ -25,7 +25,7 @@ static void stop_requester(struct sv_qp *qp)
 	requester->awaited = 0;
 	requester->in_rnr_wait = false;
 	requester->faulted = false;
-	requester->probing = false;
+	requester->setbacks.probing = false;
 	qp->draining = false;
 	if (qp->window)
 		sv_window_end_turn(qp);
@@ -43,12 +43,13 @@ static void stop_responder(struct sv_qp *qp)
 void sv_qp_flush(struct sv_qp *qp)
 {
 	while (qp->sq.done != qp->sq.posted)
-		sv_retire_send(qp, IBV_WC_WR_FLUSH_ERR, SV_CAUSE_FLUSHED);
+		sv_retire_send(SV_GENERAL, qp, sv_oldest_wqe(qp), IBV_WC_WR_FLUSH_ERR,
+			       SV_CAUSE_FLUSHED);
 	if (qp->state != IBV_QPS_ERR)
 		return;
 	sv_executor_flush_held(&qp->executor);
 	while (sv_recv_queue_depth(&qp->rq))
-		sv_executor_fail_receive(&qp->executor, sv_executor_take(&qp->executor),
+		sv_executor_fail_receive(&qp->executor, sv_executor_take(SV_GENERAL, &qp->executor),
 					 IBV_WC_WR_FLUSH_ERR, SV_CAUSE_FLUSHED);
 }
 
@@ -56,7 +57,7 @@ static void enter_error(struct sv_qp *qp)
 {
 	if (qp->state == IBV_QPS_ERR)
 		return;
-	qp->state = IBV_QPS_ERR;
+	sv_qp_set_state(qp, IBV_QPS_ERR);
 	stop_requester(qp);
 	stop_responder(qp);
 	sv_qp_flush(qp);
@@ -127,13 +128,14 @@ void sv_qp_enter(struct sv_qp *qp, enum ibv_qp_state state)
 		enter_error(qp);
 		return;
 	}
-	qp->state = state;
+	if (state == IBV_QPS_RTR)
+		qp->mtu_shift =
+			qp->type == IBV_QPT_UD ? 0 : (uint8_t)sv_mtu_shift(qp->attr.path_mtu);
+	sv_qp_set_state(qp, state);
 	if (state == IBV_QPS_RESET) {
 		enter_reset(qp);
 	} else if (state == IBV_QPS_RTR) {
 		qp->responder.expected = qp->attr.rq_psn & SV_PSN_MASK;
-		qp->mtu_shift =
-			qp->type == IBV_QPT_UD ? 0 : (uint8_t)sv_mtu_shift(qp->attr.path_mtu);
 	} else if (state == IBV_QPS_SQD && from == IBV_QPS_RTS) {
 		qp->draining = true;
 		sv_qp_check_drained(qp);
@@ -170,15 +172,14 @@ SV_COLD void sv_qp_fail(struct sv_qp *qp, const uint64_t *wr_id, const char *wha
 SV_COLD void sv_qp_fail_send(struct sv_qp *qp, enum ibv_wc_status status,
 			     const struct sv_reason *reason)
 {
-	explain_failure(qp, &sv_send_queue_at(&qp->sq, qp->sq.done)->wr_id,
-			sv_wc_status_name(status), reason);
+	explain_failure(qp, &sv_oldest_wqe(qp)->wr_id, sv_wc_status_name(status), reason);
 	sv_count(qp->shard, SV_COUNTER_REQUESTER_ERROR);
-	sv_retire_send(qp, status, reason->cause);
+	sv_retire_send(SV_GENERAL, qp, sv_oldest_wqe(qp), status, reason->cause);
 	if (sv_qp_is_reliable(qp)) {
 		enter_error(qp);
 		return;
 	}
-	qp->state = IBV_QPS_SQE;
+	sv_qp_set_state(qp, IBV_QPS_SQE);
 	stop_requester(qp);
 	sv_qp_flush(qp);
 }

@@ -99,7 +99,7 @@ static void hand_over_rendezvous(struct sv_executor *executor, const struct sv_p
 	const struct sv_recv_wqe *buffer = executor->held;
 	uint32_t length = SV_MIN(packet->length, buffer->length);
 
-	if (!sv_executor_place(executor, buffer, 0, payload, length, verdict))
+	if (!sv_executor_place(SV_GENERAL, executor, buffer, 0, payload, length, verdict))
 		return;
 	sv_explain(&executor->shard->device->log, SV_LOG_INFO, SV_CAUSE_RENDEZVOUS_TOO_LONG,
 		   "qp %#x wr %" PRIu64
@@ -119,7 +119,7 @@ static void hand_over_rendezvous(struct sv_executor *executor, const struct sv_p
 static const struct sv_recv_wqe *
 take_untagged(struct sv_executor *executor, enum ibv_wc_opcode opcode, struct sv_verdict *verdict)
 {
-	const struct sv_recv_wqe *wqe = sv_executor_take(executor);
+	const struct sv_recv_wqe *wqe = sv_executor_take(SV_GENERAL, executor);
 
 	if (!wqe) {
 		verdict->outcome = SV_NO_RECEIVE;

@@ -44,6 +44,11 @@ static SV_COLD void receive_control(struct sv_shard *shard, const struct sv_inco
 	}
 }
 
+static SV_NOINLINE void receive_datagram(struct sv_qp *qp, const struct sv_incoming *incoming)
+{
+	sv_datagram_receive(SV_GENERAL, qp, incoming);
+}
+
 static SV_COLD void receive_multicast(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	const struct sv_group *group = NULL;
@@ -56,7 +61,7 @@ static SV_COLD void receive_multicast(struct sv_shard *shard, const struct sv_in
 	}
 	sv_list_for_each(member, &group->members, struct sv_member, node)
 		if (sv_qp_can_receive(member->qp))
-			sv_datagram_receive(member->qp, incoming);
+			receive_datagram(member->qp, incoming);
 }
 
 /* A connected QP listens only to its peer's address. */
@@ -94,6 +99,11 @@ static SV_COLD void drop_misaddressed(struct sv_shard *shard, const struct sv_pa
 				       : sv_qp_state_name(qp->state));
 }
 
+static bool is_in_partition(const struct sv_packet *packet)
+{
+	return (packet->pkey & PARTITION_BITS) == PARTITION_BITS;
+}
+
 void sv_transport_receive(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
@@ -101,28 +111,51 @@ void sv_transport_receive(struct sv_shard *shard, const struct sv_incoming *inco
 
 	if (sv_unlikely(sv_packet_operation(packet) == SV_OPERATION_CONTROL))
 		receive_control(shard, incoming);
-	else if (sv_unlikely((packet->pkey & PARTITION_BITS) != PARTITION_BITS))
+	else if (sv_unlikely(!is_in_partition(packet)))
 		sv_count(shard, SV_COUNTER_BAD_PKEY);
 	else if (sv_unlikely(packet->dest_qp == SV_MULTICAST_QPN))
 		receive_multicast(shard, incoming);
 	else if (sv_unlikely(!accepts(qp, incoming)))
 		drop_misaddressed(shard, packet);
 	else if (sv_packet_flags(packet) & SV_IS_RESPONSE)
-		sv_completer_receive(qp, incoming);
+		sv_completer_receive(SV_GENERAL, qp, incoming);
 	else if (qp->service == SV_SERVICE_UD)
-		sv_datagram_receive(qp, incoming);
+		receive_datagram(qp, incoming);
 	else
-		sv_responder_receive(qp, incoming);
+		sv_responder_receive(SV_GENERAL, qp, incoming);
 }
 
-static void address(const struct sv_qp *qp, struct sv_outgoing *outgoing)
+bool sv_transport_receive_short(enum sv_instance in, struct sv_shard *shard,
+				const struct sv_incoming *incoming)
+{
+	const struct sv_packet *packet = &incoming->packet;
+	struct sv_qp *qp = sv_qp_find(shard, packet->dest_qp);
+
+	if (sv_unlikely(!qp || !sv_qp_suits(in, qp) || !is_in_partition(packet)))
+		return false;
+	if (sv_flags_in(in, packet) & SV_IS_RESPONSE) {
+		if (sv_unlikely(!sv_completer_expects(qp, packet)))
+			return false;
+		sv_completer_receive(in, qp, incoming);
+	} else if (in == SV_SHORT_DATAGRAM) {
+		sv_datagram_receive(in, qp, incoming);
+	} else {
+		if (sv_unlikely(packet->psn != qp->responder.expected ||
+				packet->length > qp->short_length))
+			return false;
+		sv_responder_receive(in, qp, incoming);
+	}
+	return true;
+}
+
+static void address(enum sv_instance in, const struct sv_qp *qp, struct sv_outgoing *outgoing)
 {
 	outgoing->route = &qp->route;
 	outgoing->src_qp = qp->number;
 	outgoing->may_fault = false;
 	outgoing->iov_count = 0;
 	outgoing->packet.flags = 0;
-	outgoing->packet.mtu_shift = qp->mtu_shift;
+	outgoing->packet.mtu_shift = sv_is_short(in) ? 0 : qp->mtu_shift;
 	outgoing->packet.pkey = SV_DEFAULT_PKEY;
 	outgoing->packet.dest_qp = qp->attr.dest_qp_num;
 	outgoing->packet.length = 0;
@@ -138,10 +171,11 @@ bool sv_transport_next(struct sv_qp *qp, struct sv_outgoing *outgoing)
 {
 	if (sv_unlikely(qp->doomed))
 		sv_qp_fail_now(qp);
-	address(qp, outgoing);
+	address(SV_GENERAL, qp, outgoing);
 	if (qp->responder.pending_replies && may_answer(qp) && sv_reply_next(qp, outgoing))
 		return true;
-	return sv_requester_next(qp, outgoing);
+	return sv_requester_next(SV_GENERAL, qp,
+				 qp->sq.next == qp->sq.posted ? NULL : sv_next_wqe(qp), outgoing);
 }
 
 void sv_transport_sent(struct sv_qp *qp, const struct sv_outgoing *outgoing)
@@ -149,7 +183,35 @@ void sv_transport_sent(struct sv_qp *qp, const struct sv_outgoing *outgoing)
 	if (sv_packet_flags(&outgoing->packet) & SV_IS_RESPONSE)
 		sv_reply_sent(qp, &outgoing->packet);
 	else
-		sv_requester_sent(qp, &outgoing->packet);
+		sv_requester_sent(SV_GENERAL, qp, sv_next_wqe(qp), &outgoing->packet);
+}
+
+enum sv_instance sv_transport_next_instance(const struct sv_qp *qp)
+{
+	if (qp->state != IBV_QPS_RTS || qp->sq.next != qp->sq.started ||
+	    qp->sq.next == qp->sq.posted || qp->doomed || qp->responder.pending_replies)
+		return SV_GENERAL;
+	return sv_request_instance(qp->short_type, sv_next_wqe(qp)->opcode);
+}
+
+bool sv_transport_next_short(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe *wqe,
+			     struct sv_outgoing *outgoing)
+{
+	uint32_t longest = in == SV_SHORT_DATAGRAM ? 1U << sv_mtu_shift(qp->device->port.active_mtu)
+						   : qp->short_length;
+
+	/* Not empty, and in one piece. */
+	if (sv_unlikely(wqe->length - 1 >= longest ||
+			(!(wqe->flags & IBV_SEND_INLINE) && wqe->sge_count != 1)))
+		return false;
+	address(in, qp, outgoing);
+	return sv_requester_next(in, qp, wqe, outgoing);
+}
+
+void sv_transport_sent_short(enum sv_instance in, struct sv_qp *qp, const struct sv_send_wqe *wqe,
+			     const struct sv_outgoing *outgoing)
+{
+	sv_requester_sent(in, qp, wqe, &outgoing->packet);
 }
 
 SV_COLD void sv_transport_faulted(struct sv_qp *qp, const struct sv_outgoing *outgoing)
@@ -165,17 +227,17 @@ SV_COLD void sv_transport_faulted(struct sv_qp *qp, const struct sv_outgoing *ou
 	}
 }
 
-bool sv_transport_take_ack(struct sv_qp *qp, struct sv_outgoing *outgoing)
+bool sv_transport_take_ack(enum sv_instance in, struct sv_qp *qp, struct sv_outgoing *outgoing)
 {
 	struct sv_responder *responder = &qp->responder;
 
 	if (!responder->syndrome || responder->pending_replies)
 		return false;
-	if (sv_device_has_hook(qp->device, SV_HOOK_OBSERVER) &&
+	if (sv_has_hook_in(in, qp->device, SV_HOOK_OBSERVER) &&
 	    !qp->device->observer->may_acknowledge(qp))
 		return false;
-	address(qp, outgoing);
-	outgoing->packet.opcode = qp->service | SV_OP_ACK;
+	address(in, qp, outgoing);
+	outgoing->packet.opcode = sv_service_in(in, qp) | SV_OP_ACK;
 	outgoing->packet.syndrome = responder->syndrome;
 	outgoing->packet.msn = responder->msn;
 	outgoing->packet.psn = responder->syndrome == SV_SYNDROME_ACK

@@ -72,7 +72,7 @@ void sv_xrc_execute(struct sv_shard *shard, struct sv_xrcd_id xrcd, uint32_t qp_
 		return;
 	}
 	executor->message = operation;
-	sv_execute(executor, packet, payload, verdict);
+	sv_execute(SV_GENERAL, executor, packet, payload, verdict);
 	/* After an RNR NAK a WRITE resumes with its last packet. */
 	if (verdict->outcome == SV_NO_RECEIVE
 		    ? flags & SV_IS_FIRST

@@ -25,40 +25,95 @@ static SV_COLD int refuse_poll(struct sv_cq *cq, const char *verb)
 	return cq->object.defunct ? refuse_defunct(cq, verb) : EOVERFLOW;
 }
 
-/* Takes the lock and receives, unless it is plain without the lock that there is nothing. */
-static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
+static SV_INLINE bool needs_to_receive(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted)
 {
-	bool has_work = sv_cq_count(cq) < wanted && sv_poll_has_work(engine, cq);
+	return sv_cq_count(cq) < wanted && sv_poll_has_work(engine, cq);
+}
 
-	if (!has_work && !sv_cq_count(cq) && sv_likely(!sv_cq_is_overrun(cq)))
-		return false;
-	if (sv_unlikely(!sv_engine_enter(engine)))
+static SV_INLINE bool has_news(const struct sv_cq *cq)
+{
+	return sv_cq_count(cq) || sv_unlikely(sv_cq_is_overrun(cq));
+}
+
+/* Takes the lock, and receives if need be. False if there is nothing to poll, and no lock. */
+static SV_INLINE bool begin_poll(struct sv_engine *engine, struct sv_cq *cq, uint32_t wanted,
+				 bool receives)
+{
+	if ((!receives && !has_news(cq)) || sv_unlikely(!sv_engine_enter(engine)))
 		return false;
 	/* Its first QP has just been made, so it is empty. */
 	if (sv_unlikely(cq->placement.shard != &engine->shard)) {
 		sv_engine_finish(engine);
 		return false;
 	}
-	if (has_work || sv_unlikely(sv_reply_is_expected(&engine->reply_wait)))
+	if (receives || sv_unlikely(sv_reply_is_expected(&engine->reply_wait)))
 		sv_poll_receive(engine, cq, wanted);
 	return true;
 }
 
-static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc, bool observed)
+/* The same for a CQ that has entries, when they are all that the poll needs. */
+static SV_INLINE bool begin_brief_poll(struct sv_engine *engine, const struct sv_cq *cq,
+				       struct sv_lock **lock)
+{
+	if (!sv_engine_enter_briefly(engine, lock))
+		return false;
+	if (sv_likely(cq->placement.shard == &engine->shard && !sv_cq_is_overrun(cq) &&
+		      sv_cq_count(cq) && !sv_reply_is_expected(&engine->reply_wait)))
+		return true;
+	sv_lock_back_out(*lock);
+	return false;
+}
+
+/* At least one. */
+static SV_INLINE int take(struct sv_cq *cq, int count, struct ibv_wc *wc, bool observed)
+{
+	int taken = 0;
+
+	do
+		wc[taken] = observed ? sv_observer_take(cq).wc : sv_cq_take(cq)->wc;
+	while (sv_unlikely(++taken < count) && sv_cq_count(cq));
+	return taken;
+}
+
+static SV_INLINE int poll_cq(struct sv_cq *cq, int count, struct ibv_wc *wc, bool receives,
+			     bool observed)
 {
 	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 	int taken = 0;
 
-	if (begin_poll(engine, cq, (uint32_t)count)) {
+	if (begin_poll(engine, cq, (uint32_t)count, receives)) {
 		if (sv_unlikely(sv_cq_is_overrun(cq)))
 			taken = -refuse_poll(cq, "ibv_poll_cq");
-		else
-			for (; taken < count && sv_cq_count(cq); taken++)
-				wc[taken] = observed ? sv_observer_take(cq).wc : sv_cq_take(cq)->wc;
+		else if (count > 0 && sv_cq_count(cq))
+			taken = take(cq, count, wc, observed);
 		sv_engine_finish(engine);
 	}
 	if (!taken)
 		sv_poll_found_nothing(engine);
+	return taken;
+}
+
+static SV_FLATTEN int poll_receiving(struct sv_cq *cq, int count, struct ibv_wc *wc)
+{
+	return poll_cq(cq, count, wc, true, false);
+}
+
+static SV_NOINLINE int poll_taking(struct sv_cq *cq, int count, struct ibv_wc *wc)
+{
+	return poll_cq(cq, count, wc, false, false);
+}
+
+static SV_INLINE int poll_briefly(struct sv_cq *cq, int count, struct ibv_wc *wc,
+				  struct sv_engine *engine)
+{
+	struct sv_lock *lock;
+
+	if (sv_unlikely(count <= 0 || !begin_brief_poll(engine, cq, &lock)))
+		return poll_taking(cq, count, wc);
+
+	int taken = take(cq, count, wc, false);
+
+	sv_unlock_untold(lock);
 	return taken;
 }
 
@@ -71,22 +126,43 @@ static SV_COLD void note_poll(struct sv_cq *cq, int wanted, int taken)
 
 static SV_COLD int poll_observed(struct sv_cq *cq, int count, struct ibv_wc *wc)
 {
+	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 	int error = sv_trace_call(cq->device, "ibv_poll_cq");
-	int taken =
-		error ? -error
-		      : poll_cq(cq, count, wc, sv_device_has_hook(cq->device, SV_HOOK_OBSERVER));
+	int taken = error ? -error
+			  : poll_cq(cq, count, wc, needs_to_receive(engine, cq, (uint32_t)count),
+				    sv_device_has_hook(cq->device, SV_HOOK_OBSERVER));
 
 	note_poll(cq, count, taken);
 	return taken;
 }
 
+static SV_NOINLINE int poll_at_hand(struct sv_cq *cq, int count, struct ibv_wc *wc,
+				    struct sv_engine *engine)
+{
+	return poll_briefly(cq, count, wc, engine);
+}
+
+static SV_NOINLINE int poll_looking(struct sv_cq *cq, int count, struct ibv_wc *wc,
+				    struct sv_engine *engine)
+{
+	if (sv_poll_has_work(engine, cq))
+		return poll_receiving(cq, count, wc);
+	if (has_news(cq))
+		return poll_at_hand(cq, count, wc, engine);
+	sv_poll_found_nothing(engine);
+	return 0;
+}
+
 int sv_poll_cq(struct ibv_cq *view, int count, struct ibv_wc *wc)
 {
 	struct sv_cq *cq = sv_container_of(view, struct sv_cq, ibv);
+	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
 
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
 		return poll_observed(cq, count, wc);
-	return poll_cq(cq, count, wc, false);
+	if (sv_cq_count(cq) < (uint32_t)count)
+		return poll_looking(cq, count, wc, engine);
+	return poll_briefly(cq, count, wc, engine);
 }
 
 int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
@@ -116,31 +192,73 @@ int sv_req_notify_cq(struct ibv_cq *view, int solicited_only)
 	return error;
 }
 
-static int next_poll(struct ibv_cq_ex *view)
+static SV_INLINE void show(struct sv_cq *cq, const struct sv_cqe *cqe)
+{
+	cq->current = *cqe;
+	cq->ex.status = cqe->wc.status;
+	cq->ex.wr_id = cqe->wc.wr_id;
+}
+
+static SV_INLINE int poll_one(struct sv_cq *cq, bool receives, bool observed)
+{
+	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
+	int error = 0;
+
+	if (!begin_poll(engine, cq, 1, receives))
+		return ENOENT;
+	if (sv_unlikely(sv_cq_is_overrun(cq))) {
+		error = refuse_poll(cq, "ibv_start_poll");
+	} else if (!sv_cq_count(cq)) {
+		error = ENOENT;
+	} else if (observed) {
+		const struct sv_cqe cqe = sv_observer_take(cq);
+
+		show(cq, &cqe);
+	} else {
+		show(cq, sv_cq_take(cq));
+	}
+	sv_engine_finish(engine);
+	return error;
+}
+
+static SV_FLATTEN int poll_one_receiving(struct sv_cq *cq)
+{
+	return poll_one(cq, true, false);
+}
+
+static SV_NOINLINE int poll_one_taking(struct sv_cq *cq)
+{
+	return poll_one(cq, false, false);
+}
+
+static SV_COLD int poll_one_observed(struct sv_cq *cq)
+{
+	int error = poll_one(cq, needs_to_receive(sv_engine_of(cq->placement.shard), cq, 1),
+			     sv_device_has_hook(cq->device, SV_HOOK_OBSERVER));
+
+	note_poll(cq, 1, !error);
+	return error;
+}
+
+static SV_INLINE int next_poll(struct ibv_cq_ex *view)
 {
 	struct sv_cq *cq = cq_of(view);
 	struct sv_engine *engine = sv_engine_of(cq->placement.shard);
-	int error = ENOENT;
 
-	if (!begin_poll(engine, cq, 1)) {
-		if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
-			note_poll(cq, 1, 0);
-		return ENOENT;
-	}
-	if (sv_unlikely(sv_cq_is_overrun(cq))) {
-		error = refuse_poll(cq, "ibv_start_poll");
-	} else if (sv_cq_count(cq)) {
-		cq->current = sv_device_has_hook(cq->device, SV_HOOK_OBSERVER)
-				      ? sv_observer_take(cq)
-				      : *sv_cq_take(cq);
-		view->status = cq->current.wc.status;
-		view->wr_id = cq->current.wc.wr_id;
-		error = 0;
-	}
-	sv_engine_finish(engine);
 	if (sv_device_has_hook(cq->device, SV_HOOK_CALLS))
-		note_poll(cq, 1, !error);
-	return error;
+		return poll_one_observed(cq);
+	if (needs_to_receive(engine, cq, 1))
+		return poll_one_receiving(cq);
+	if (!has_news(cq))
+		return ENOENT;
+
+	struct sv_lock *lock;
+
+	if (sv_unlikely(!begin_brief_poll(engine, cq, &lock)))
+		return poll_one_taking(cq);
+	show(cq, sv_cq_take(cq));
+	sv_unlock_untold(lock);
+	return 0;
 }
 
 static void end_poll(struct ibv_cq_ex *view)

@@ -52,19 +52,43 @@ static SV_COLD int explain_refusal(struct owner owner, const struct sv_recv_queu
 		      wr->num_sge, queue->max_sge);
 }
 
+static SV_INLINE bool append_one(struct sv_recv_queue *queue, const struct ibv_recv_wr *wr,
+				 uint32_t sge_count)
+{
+	if (sv_unlikely(queue->in_use >= queue->max_wr || sge_count > queue->max_sge ||
+			(sge_count && !wr->sg_list)))
+		return false;
+	sv_recv_wqe_fill(sv_recv_queue_at(queue, queue->posted++), wr->wr_id, wr->sg_list,
+			 sge_count);
+	queue->in_use++;
+	return true;
+}
+
 /* Returns the first request that is refused, or NULL. */
 static SV_INLINE struct ibv_recv_wr *append(struct sv_recv_queue *queue, struct ibv_recv_wr *wr)
 {
-	for (; wr; wr = wr->next) {
-		if (sv_unlikely(queue->in_use >= queue->max_wr ||
-				(uint32_t)wr->num_sge > queue->max_sge ||
-				(wr->num_sge && !wr->sg_list)))
-			break;
-		sv_recv_wqe_fill(sv_recv_queue_at(queue, queue->posted++), wr->wr_id, wr->sg_list,
-				 (uint32_t)wr->num_sge);
-		queue->in_use++;
-	}
+	while (wr && append_one(queue, wr, (uint32_t)wr->num_sge))
+		wr = wr->next;
 	return wr;
+}
+
+/* One request with one buffer, and nobody to tell of it. */
+static SV_INLINE bool is_short(const struct sv_device *device, const struct ibv_recv_wr *wr)
+{
+	return sv_likely(wr && !wr->next && wr->num_sge == 1) &&
+	       !sv_device_has_hook(device, SV_HOOK_CALLS);
+}
+
+/* Releases the lock. False if the general way must be taken, which explains any refusal. */
+static SV_INLINE bool post_short(struct sv_lock *lock, bool is_fit, struct sv_recv_queue *queue,
+				 const struct ibv_recv_wr *wr)
+{
+	if (sv_likely(is_fit && append_one(queue, wr, 1))) {
+		sv_unlock_untold(lock);
+		return true;
+	}
+	sv_lock_back_out(lock);
+	return false;
 }
 
 static SV_COLD int check_qp(const struct sv_qp *qp, const struct ibv_recv_wr *wr)
@@ -119,9 +143,9 @@ static SV_COLD int post_to_watched_qp(struct sv_qp *qp, struct ibv_recv_wr **wr)
 	return error;
 }
 
-int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+static SV_NOINLINE int post_list(struct sv_qp *qp, struct ibv_recv_wr *wr,
+				 struct ibv_recv_wr **bad_wr)
 {
-	struct sv_qp *qp = sv_container_of(view, struct sv_qp, ibv);
 	struct sv_engine *engine = sv_engine_of(qp->shard);
 
 	if (sv_unlikely(!sv_engine_enter(engine)))
@@ -136,9 +160,20 @@ int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr
 	return conclude(error, wr, bad_wr);
 }
 
-int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+int sv_post_recv(struct ibv_qp *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
-	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
+	struct sv_qp *qp = sv_container_of(view, struct sv_qp, ibv);
+	struct sv_lock *lock;
+
+	if (is_short(qp->device, wr) && sv_engine_enter_briefly(sv_engine_of(qp->shard), &lock) &&
+	    post_short(lock, sv_qp_can_receive(qp), &qp->rq, wr))
+		return 0;
+	return post_list(qp, wr, bad_wr);
+}
+
+static SV_NOINLINE int post_list_to_srq(struct sv_srq *srq, struct ibv_recv_wr *wr,
+					struct ibv_recv_wr **bad_wr)
+{
 	struct sv_engine *engine = sv_engine_enter_placed(&srq->placement);
 
 	if (sv_unlikely(!engine))
@@ -155,6 +190,18 @@ int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_re
 		sv_check_posted_receives(&srq->object, &srq->queue, first);
 	sv_engine_finish(engine);
 	return conclude(error, wr, bad_wr);
+}
+
+int sv_post_srq_recv(struct ibv_srq *view, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct sv_srq *srq = sv_container_of(view, struct sv_srq, ibv);
+	struct sv_shard *shard = srq->placement.shard;
+	struct sv_lock *lock;
+
+	if (is_short(srq->device, wr) && sv_engine_enter_briefly(sv_engine_of(shard), &lock) &&
+	    post_short(lock, srq->placement.shard == shard, &srq->queue, wr))
+		return 0;
+	return post_list_to_srq(srq, wr, bad_wr);
 }
 
 static int add_tag(struct sv_srq *srq, struct ibv_ops_wr *wr)

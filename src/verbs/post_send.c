@@ -45,12 +45,18 @@ static SV_COLD int check_state(const struct sv_qp *qp, const struct ibv_send_wr 
 	return 0;
 }
 
-static SV_INLINE int copy_inline(const struct sv_qp *qp, const struct ibv_send_wr *wr,
-				 struct sv_send_wqe *wqe, uint32_t room)
+static SV_INLINE int sge_count_in(enum sv_instance in, const struct ibv_send_wr *wr)
+{
+	return sv_is_short(in) ? 1 : wr->num_sge;
+}
+
+static SV_INLINE int copy_inline(enum sv_instance in, const struct sv_qp *qp,
+				 const struct ibv_send_wr *wr, struct sv_send_wqe *wqe,
+				 uint32_t room)
 {
 	uint32_t length = 0;
 
-	for (int i = 0; i < wr->num_sge; i++) {
+	for (int i = 0; i < sge_count_in(in, wr); i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 
 		if (sv_unlikely(sge->length > room - length))
@@ -67,20 +73,21 @@ static SV_INLINE int copy_inline(const struct sv_qp *qp, const struct ibv_send_w
 	return 0;
 }
 
-static SV_INLINE int copy_list(const struct sv_qp *qp, const struct ibv_send_wr *wr,
-			       struct sv_send_wqe *wqe)
+static SV_INLINE int copy_list(enum sv_instance in, const struct sv_qp *qp,
+			       const struct ibv_send_wr *wr, struct sv_send_wqe *wqe)
 {
 	const struct ibv_device_attr *limits = &qp->device->config.device.orig_attr;
 	uint64_t length = 0;
 
-	if (wr->opcode == IBV_WR_RDMA_READ && sv_unlikely(wr->num_sge > limits->max_sge_rd))
+	if (sv_wr_opcode_in(in, wr->opcode) == IBV_WR_RDMA_READ &&
+	    sv_unlikely(wr->num_sge > limits->max_sge_rd))
 		return refuse(qp, wr, SV_CAUSE_TOO_MANY_SGES, "num_sge is %d, and max_sge_rd is %d",
 			      wr->num_sge, limits->max_sge_rd);
-	for (int i = 0; i < wr->num_sge; i++) {
+	for (int i = 0; i < sge_count_in(in, wr); i++) {
 		wqe->sge[i] = wr->sg_list[i];
 		length += wr->sg_list[i].length;
 	}
-	wqe->sge_count = (uint8_t)wr->num_sge;
+	wqe->sge_count = (uint8_t)sge_count_in(in, wr);
 	wqe->length = (uint32_t)SV_MIN(length, UINT32_MAX);
 	return 0;
 }
@@ -108,11 +115,12 @@ static int set_destination(const struct sv_qp *qp, const struct ibv_send_wr *wr,
 	return 0;
 }
 
-static SV_INLINE void set_target(const struct ibv_send_wr *wr, struct sv_send_wqe *wqe)
+static SV_INLINE void set_target(enum sv_instance in, const struct ibv_send_wr *wr,
+				 struct sv_send_wqe *wqe)
 {
 	bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 
-	if (!(sv_wqe_traits(wqe) & SV_WR_IS_ATOMIC)) {
+	if (!(sv_wqe_info_in(in, wqe)->traits & SV_WR_IS_ATOMIC)) {
 		wqe->remote.address = wr->wr.rdma.remote_addr;
 		wqe->remote.rkey = wr->wr.rdma.rkey;
 		return;
@@ -171,7 +179,7 @@ static SV_NOINLINE int build_special(const struct sv_qp *qp, const struct ibv_se
 			return refuse(qp, wr, SV_CAUSE_BAD_ARGUMENT, "%s",
 				      "ATOMIC_WRITE takes one buffer of 8 bytes");
 		wqe->flags |= IBV_SEND_INLINE;
-		return copy_inline(qp, wr, wqe, ATOMIC_WRITE_SIZE);
+		return copy_inline(SV_GENERAL, qp, wr, wqe, ATOMIC_WRITE_SIZE);
 	default:
 		return 0;
 	}
@@ -186,14 +194,15 @@ static SV_COLD int refuse_list(const struct sv_qp *qp, const struct ibv_send_wr 
 		      wr->num_sge, qp->attr.cap.max_send_sge);
 }
 
-static SV_INLINE int check_request(const struct sv_qp *qp, const struct ibv_send_wr *wr,
-				   uint32_t ahead)
+static SV_INLINE int check_request(enum sv_instance in, const struct sv_qp *qp,
+				   const struct ibv_send_wr *wr, uint32_t ahead)
 {
-	if (sv_unlikely(!sv_wr_opcode_is_allowed(qp->device, qp->type, wr->opcode)))
+	if (!sv_is_short(in) &&
+	    sv_unlikely(!sv_wr_opcode_is_allowed(qp->device, qp->type, wr->opcode)))
 		return refuse(qp, wr, SV_CAUSE_BAD_OPCODE, "this %s QP cannot do opcode %d (%s)",
 			      sv_qp_type_name(qp->type), wr->opcode, sv_wr_opcode_name(wr->opcode));
-	if (sv_unlikely((uint32_t)wr->num_sge > qp->attr.cap.max_send_sge ||
-			(wr->num_sge && !wr->sg_list)))
+	if (sv_unlikely((uint32_t)sge_count_in(in, wr) > qp->attr.cap.max_send_sge ||
+			(sge_count_in(in, wr) && !wr->sg_list)))
 		return refuse_list(qp, wr);
 	if (sv_unlikely(qp->sq.in_use + ahead >= qp->attr.cap.max_send_wr))
 		return refuse(qp, wr, SV_CAUSE_QUEUE_FULL,
@@ -202,21 +211,22 @@ static SV_INLINE int check_request(const struct sv_qp *qp, const struct ibv_send
 	return 0;
 }
 
-/* Builds a request `ahead` places past the end of the queue. It is not posted yet. */
-static SV_INLINE int build(struct sv_qp *qp, const struct ibv_send_wr *wr, uint32_t ahead)
+/* Builds a request in `wqe`, `ahead` places past the end of the queue. It is not posted yet. */
+static SV_INLINE int build(enum sv_instance in, struct sv_qp *qp, const struct ibv_send_wr *wr,
+			   struct sv_send_wqe *wqe, uint32_t ahead)
 {
-	int error = check_request(qp, wr, ahead);
+	int error = check_request(in, qp, wr, ahead);
 
 	if (sv_unlikely(error))
 		return error;
 
-	struct sv_send_wqe *wqe = sv_send_queue_at(&qp->sq, qp->sq.posted + ahead);
-	unsigned int traits = sv_wr_infos[wr->opcode].traits;
+	unsigned int opcode = sv_wr_opcode_in(in, wr->opcode);
+	unsigned int traits = sv_wr_infos[opcode].traits;
 	unsigned int flags =
 		(wr->send_flags & KEPT_FLAGS) | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
-	bool carries_key = wr->opcode == IBV_WR_SEND_WITH_INV || wr->opcode == IBV_WR_LOCAL_INV;
+	bool carries_key = opcode == IBV_WR_SEND_WITH_INV || opcode == IBV_WR_LOCAL_INV;
 
-	if (sv_has_quirk(&qp->device->config, SV_QUIRK_CHECKED_FIELDS) &&
+	if (!sv_is_short(in) && sv_has_quirk(&qp->device->config, SV_QUIRK_CHECKED_FIELDS) &&
 	    (error = sv_strict_check_send(qp, wr)))
 		return error;
 	/* As on NICs, a flag that means nothing for the opcode is ignored. */
@@ -225,37 +235,47 @@ static SV_INLINE int build(struct sv_qp *qp, const struct ibv_send_wr *wr, uint3
 	if (!(traits & SV_WR_GATHERS))
 		flags &= ~(unsigned int)IBV_SEND_INLINE;
 	wqe->wr_id = wr->wr_id;
-	wqe->opcode = (uint8_t)wr->opcode;
+	wqe->opcode = (uint8_t)opcode;
 	wqe->flags = (uint8_t)flags;
-	wqe->immediate = carries_key ? wr->invalidate_rkey : be32toh(wr->imm_data);
-	wqe->srq_number = wr->qp_type.xrc.remote_srqn;
+	if (!sv_is_short(in) || sv_wr_infos[opcode].wc_flags)
+		wqe->immediate = carries_key ? wr->invalidate_rkey : be32toh(wr->imm_data);
+	if (!sv_is_short(in))
+		wqe->srq_number = wr->qp_type.xrc.remote_srqn;
 	if (traits & SV_WR_HAS_TARGET)
-		set_target(wr, wqe);
-	else if (qp->type == IBV_QPT_UD && (error = set_destination(qp, wr, wqe)))
+		set_target(in, wr, wqe);
+	else if (sv_service_in(in, qp) == SV_SERVICE_UD && (error = set_destination(qp, wr, wqe)))
 		return error;
-	if (sv_unlikely((traits & SV_WR_IS_LOCAL) || (unsigned int)wr->opcode >= SV_WR_FLUSH))
+	if (sv_unlikely((traits & SV_WR_IS_LOCAL) || opcode >= SV_WR_FLUSH))
 		return build_special(qp, wr, wqe);
-	return flags & IBV_SEND_INLINE ? copy_inline(qp, wr, wqe, qp->attr.cap.max_inline_data)
-				       : copy_list(qp, wr, wqe);
+	return flags & IBV_SEND_INLINE ? copy_inline(in, qp, wr, wqe, qp->attr.cap.max_inline_data)
+				       : copy_list(in, qp, wr, wqe);
 }
 
-/* Stops at the first refused request, in *list. With `whole`, nothing is posted then. */
-static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, bool whole)
+static SV_INLINE struct sv_send_wqe *unposted(const struct sv_qp *qp, uint32_t ahead)
+{
+	return sv_send_queue_at(&qp->sq, qp->sq.posted + ahead);
+}
+
+static SV_COLD int blame(int error, const struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	errno = error;
+	if (bad_wr)
+		*bad_wr = (struct ibv_send_wr *)wr;
+	return error;
+}
+
+/* Stops at the first refused request. With `whole`, nothing is posted then. Releases the lock. */
+static SV_FLATTEN int post_list(struct sv_qp *qp, const struct ibv_send_wr *wr,
+				struct ibv_send_wr **bad_wr, bool whole)
 {
 	struct sv_engine *engine = sv_engine_of(qp->shard);
-	const struct ibv_send_wr *wr = *list;
-	uint32_t count = 0;
-
-	if (sv_unlikely(!sv_engine_enter(engine)))
-		return sv_refuse_reentry(qp->device, "ibv_post_send");
-	sv_engine_begin_post(engine, qp);
-
 	bool observed = sv_device_has_hook(qp->device, SV_HOOK_CALLS);
 	int error = sv_unlikely(observed) ? sv_trace_sends(qp, wr, whole) : 0;
+	uint32_t count = 0;
 
 	if (sv_unlikely(qp->state != IBV_QPS_RTS) && wr && !error)
 		error = check_state(qp, wr);
-	while (wr && !error && !(error = build(qp, wr, count))) {
+	while (wr && !error && !(error = build(SV_GENERAL, qp, wr, unposted(qp, count), count))) {
 		count++;
 		wr = wr->next;
 	}
@@ -270,26 +290,73 @@ static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr **list, boo
 			sv_engine_offer(engine, qp);
 	}
 	sv_engine_finish(engine);
-	*list = wr;
-	return error;
+	return sv_unlikely(error) ? blame(error, wr, bad_wr) : 0;
 }
 
-int sv_post_send(struct ibv_qp *view, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+/* The same for a request that may_be_short(). */
+static SV_INLINE int post_short(enum sv_instance in, struct sv_engine *engine, struct sv_qp *qp,
+				const struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-	const struct ibv_send_wr *stop = wr;
-	int error = post(sv_container_of(view, struct sv_qp, ibv), &stop, false);
+	struct sv_send_wqe *wqe = unposted(qp, 0);
+	int error = build(in, qp, wr, wqe, 0);
 
 	if (sv_unlikely(error)) {
-		errno = error;
-		if (bad_wr)
-			*bad_wr = (struct ibv_send_wr *)stop;
+		sv_engine_finish(engine);
+		return blame(error, wr, bad_wr);
 	}
-	return error;
+	qp->sq.posted++;
+	qp->sq.in_use++;
+	if (sv_unlikely(!sv_engine_send_short(in, engine, qp, wqe)))
+		sv_engine_offer(engine, qp);
+	sv_engine_finish(engine);
+	return 0;
 }
 
-int sv_post_all(struct sv_qp *qp, const struct ibv_send_wr *list)
+/* One request with one buffer, for a QP in RTS that has nothing else to send. */
+static SV_INLINE bool may_be_short(const struct sv_qp *qp, const struct ibv_send_wr *wr)
 {
-	return post(qp, &list, true);
+	return sv_likely(wr && !wr->next) && wr->num_sge == 1 && qp->state == IBV_QPS_RTS &&
+	       qp->sq.next == qp->sq.posted && !sv_list_is_linked(&qp->ready_node) &&
+	       !sv_device_has_hook(qp->device, SV_HOOK_ANY);
+}
+
+static SV_INLINE int post(struct sv_qp *qp, const struct ibv_send_wr *wr,
+			  struct ibv_send_wr **bad_wr, bool whole)
+{
+	struct sv_engine *engine = sv_engine_of(qp->shard);
+
+	if (sv_unlikely(!sv_engine_enter(engine)))
+		return blame(sv_refuse_reentry(qp->device, "ibv_post_send"), wr, bad_wr);
+	sv_engine_begin_post(engine, qp);
+
+	enum sv_instance in = sv_likely(may_be_short(qp, wr))
+				      ? sv_request_instance(qp->short_type, wr->opcode)
+				      : SV_GENERAL;
+
+	if (sv_likely(in == SV_SHORT_SEND))
+		return post_short(SV_SHORT_SEND, engine, qp, wr, bad_wr);
+	if (in == SV_SHORT_WRITE)
+		return post_short(SV_SHORT_WRITE, engine, qp, wr, bad_wr);
+	if (in == SV_SHORT_READ)
+		return post_short(SV_SHORT_READ, engine, qp, wr, bad_wr);
+	if (in == SV_SHORT_WRITE_IMM)
+		return post_short(SV_SHORT_WRITE_IMM, engine, qp, wr, bad_wr);
+	if (in == SV_SHORT_SEND_IMM)
+		return post_short(SV_SHORT_SEND_IMM, engine, qp, wr, bad_wr);
+	if (in == SV_SHORT_DATAGRAM)
+		return post_short(SV_SHORT_DATAGRAM, engine, qp, wr, bad_wr);
+	return post_list(qp, wr, bad_wr, whole);
+}
+
+SV_FLATTEN int sv_post_send(struct ibv_qp *view, struct ibv_send_wr *wr,
+			    struct ibv_send_wr **bad_wr)
+{
+	return post(sv_container_of(view, struct sv_qp, ibv), wr, bad_wr, false);
+}
+
+SV_FLATTEN int sv_post_all(struct sv_qp *qp, const struct ibv_send_wr *list)
+{
+	return post(qp, list, NULL, true);
 }
 
 int sv_bind_mw(struct ibv_qp *view, struct ibv_mw *mw, struct ibv_mw_bind *bind)

@@ -143,7 +143,7 @@ void sv_qp_release(struct sv_object *object)
 	for (size_t i = 0; i < SV_COUNT_OF(used); i++)
 		if (used[i])
 			used[i]->users--;
-	qp->state = IBV_QPS_UNKNOWN;
+	sv_qp_set_state(qp, IBV_QPS_UNKNOWN);
 	sv_object_free(object, qp);
 }
 

@@ -31,11 +31,11 @@ static const char *obstacle_of(const struct sv_qp *qp)
 		return qp->sq.in_use && qp->sq.in_use == qp->attr.cap.max_send_wr
 			       ? "a completion to be polled, with a full queue"
 			       : "";
-	if (qp->requester.rnr_waited)
+	if (qp->requester.setbacks.rnr_waited)
 		return "the peer to post a receive (RNR)";
 	if (qp->state == IBV_QPS_SQD)
 		return "the QP to leave SQD";
-	if (qp->requester.probing || qp->requester.retries_left < qp->attr.retry_cnt)
+	if (qp->requester.setbacks.probing || qp->requester.setbacks.retries)
 		return "an ACK that is overdue";
 	return "";
 }

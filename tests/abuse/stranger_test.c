@@ -110,7 +110,8 @@ static void a_ring_full_of_garbage_is_refused(int rank)
 		fill_randomly(&stranger, ring, sizeof(*ring));
 		/* Without true stamps the ring would merely look empty. */
 		for (uint64_t position = 0; position < SV_RING_SMALL; position += SV_CACHE_LINE)
-			sv_ring_to_write(&writer, position)->stamp = sv_ring_stamp(position);
+			((struct sv_record *)(void *)&writer.ring->records[position])->stamp =
+				sv_ring_stamp(position);
 		expect_hang_up(offer_ring(&stranger, ring_fd));
 		sv_ring_unmap(ring);
 		close(ring_fd);
@@ -131,7 +132,7 @@ static void write_random_control_message(struct stranger *stranger, struct sv_ri
 		words[i] %= words[i] & 0x100 ? 8 : UINT32_MAX;
 	outgoing.packet.length = (uint32_t)nrand48(stranger->random) % sizeof(words);
 	outgoing.iov[0] = (struct iovec){ words, outgoing.packet.length };
-	assert_int_equal(sv_ring_write(writer, &outgoing, false), SV_SEND_DONE);
+	assert_int_equal(sv_ring_write(SV_GENERAL, writer, &outgoing, false), SV_SEND_DONE);
 }
 
 static void control_messages_of_nonsense_do_no_harm(int rank)

@@ -1,7 +1,8 @@
 /*
  * Fuzzes the transport with packets from the network: the responder of each kind of QP, and the
  * completer of a few requests. Every region is an allocation of its own, so ASan sees any access
- * beyond a key's range; the checks here see any beyond its rights.
+ * beyond a key's range; the checks here see any beyond its rights. A QP that is
+ * local gets the input twice, in the short instances and in the general one, to the same effect.
  *
  * An input is a byte that chooses the QP, then records: a byte of flags, the payload's size in
  * words, and the packet's first bytes.
@@ -9,6 +10,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "support/instances.h"
 #include "transport/retry.h"
 #include "transport/state.h"
 #include "transport/transport.h"
@@ -43,6 +45,12 @@ enum {
 	THEN_WAIT = 1 << 6,
 };
 
+/* Beside the QP's type, in the first byte. */
+enum {
+	MATCHES_TAGS = 1 << 2,
+	IS_LOCAL = 1 << 3
+};
+
 enum region {
 	OPEN,
 	READ_ONLY,
@@ -64,6 +72,8 @@ struct fixture {
 	struct sv_window window;
 	struct sv_mr regions[REGION_COUNT];
 	uint8_t *memory[REGION_COUNT];
+	struct driver driver;
+	bool is_local;
 	uint64_t now;
 };
 
@@ -76,6 +86,12 @@ static bool tell_nobody(struct sv_shard *shard, uint16_t slot, enum sv_control_o
 {
 	(void)shard, (void)slot, (void)opcode, (void)parts, (void)count;
 	return false;
+}
+
+static bool reach_anybody(struct sv_qp *qp, struct sv_reason *reason)
+{
+	(void)qp, (void)reason;
+	return true;
 }
 
 static void tell_no_holder(struct sv_qp *qp, enum ibv_event_type type)
@@ -111,6 +127,7 @@ static void make_regions(struct fixture *f)
 		f->memory[i] = allocate(REGION_SIZE);
 		f->regions[i].key = (struct sv_key){
 			.value = (i + 1) << SV_KEY_TAG_BITS,
+			.lkey = (i + 1) << SV_KEY_TAG_BITS,
 			.access = rights[i] | SV_ACCESS_LOCAL,
 			.domain = i == FOREIGN ? &f->foreign_pd : &f->pd,
 			.length = REGION_SIZE,
@@ -160,6 +177,7 @@ static void make_srq(struct fixture *f, enum ibv_srq_type type)
 	sv_tag_list_synchronize(&f->srq.tags, &tag);
 	f->qp.srq = f->qp.executor.srq = &f->srq;
 	f->qp.executor.queue = &f->srq.queue;
+	sv_qp_set_state(&f->qp, f->qp.state);
 }
 
 static void post_sends(struct fixture *f)
@@ -174,7 +192,9 @@ static void post_sends(struct fixture *f)
 		wqe->wr_id = RECEIVES + 1 + sq->posted;
 		wqe->opcode = opcodes[sq->posted];
 		wqe->flags = IBV_SEND_SIGNALED;
-		wqe->length = wqe->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ? 8 : 600;
+		wqe->length = wqe->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ? 8
+			      : f->is_local				 ? PATH_MTU
+									 : 600;
 		wqe->sge_count = 1;
 		wqe->sge[0] = (struct ibv_sge){ REGION_SIZE - wqe->length, wqe->length,
 						f->regions[LOCAL].key.value };
@@ -189,6 +209,7 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 	sv_retry_init(qp);
 	qp->number = QP_NUMBER;
 	qp->route = route;
+	qp->route.flags = f->is_local ? SV_ROUTE_LOCAL : 0;
 	qp->attr = (struct ibv_qp_attr){ .path_mtu = IBV_MTU_256,
 					 .qp_access_flags = SV_ACCESS_REMOTE,
 					 .max_rd_atomic = 2,
@@ -196,7 +217,7 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 					 .timeout = 14,
 					 .retry_cnt = 2,
 					 .rnr_retry = 2 };
-	qp->window = sv_qp_is_reliable(qp) ? &f->window : NULL;
+	qp->window = sv_qp_is_reliable(qp) && !f->is_local ? &f->window : NULL;
 	insert(&f->shard.qps, QP_NUMBER, qp);
 	sv_qp_enter(qp, IBV_QPS_RTR);
 	if (type == IBV_QPT_XRC_RECV)
@@ -221,7 +242,7 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 
 static struct fixture *set_up(uint8_t choice)
 {
-	static const struct sv_messenger messenger = { tell_nobody, NULL, tell_no_holder };
+	static const struct sv_messenger messenger = { tell_nobody, reach_anybody, tell_no_holder };
 	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
 						  IBV_QPT_XRC_RECV };
 	static struct sv_config config;
@@ -236,6 +257,7 @@ static struct fixture *set_up(uint8_t choice)
 	f->shard.slot = SLOT;
 	f->shard.messenger = &messenger;
 	f->device.port.active_mtu = IBV_MTU_4096;
+	f->is_local = choice & IS_LOCAL;
 	f->file.events.fd = -1;
 	f->cq = (struct sv_cq){ .placement.shard = &f->shard,
 				.entries = allocate(CQES * sizeof(struct sv_cqe)),
@@ -246,7 +268,7 @@ static struct fixture *set_up(uint8_t choice)
 	make_qp(f, type);
 	if (type == IBV_QPT_XRC_RECV)
 		make_srq(f, IBV_SRQT_XRC);
-	else if (type == IBV_QPT_RC && choice & 4)
+	else if (type == IBV_QPT_RC && choice & MATCHES_TAGS)
 		make_srq(f, IBV_SRQT_TM);
 	else
 		make_receives(f, &f->qp.rq);
@@ -285,13 +307,13 @@ static void transmit(struct fixture *f)
 {
 	struct sv_outgoing outgoing;
 
-	while (sv_transport_next(&f->qp, &outgoing)) {
+	while (driver_next(&f->driver, &f->qp, &outgoing)) {
 		if (outgoing.packet.length && (sv_packet_flags(&outgoing.packet) & SV_IS_RESPONSE))
 			assert(lies_in(f, OPEN, outgoing.iov) ||
 			       lies_in(f, READ_ONLY, outgoing.iov));
-		sv_transport_sent(&f->qp, &outgoing);
+		driver_sent(&f->driver, &f->qp, &outgoing);
 	}
-	sv_transport_take_ack(&f->qp, &outgoing);
+	driver_take_ack(&f->driver, &f->qp, &outgoing);
 }
 
 /* Brings the fields close to what the fixture has, but not always within it. */
@@ -339,7 +361,7 @@ static void receive(struct fixture *f, const uint8_t *record)
 	incoming.payload = sv_packet_decode(&incoming.packet, datagram, size);
 	if (incoming.payload) {
 		aim(f, &incoming.packet, flags);
-		sv_transport_receive(&f->shard, &incoming);
+		driver_receive(&f->driver, &f->shard, &incoming);
 	}
 	free(datagram);
 }
@@ -360,11 +382,25 @@ static void check_outcome(struct fixture *f)
 	}
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void check_agreement(const struct fixture *a, const struct fixture *b)
+{
+	for (int i = 0; i < REGION_COUNT; i++)
+		assert(memcmp(a->memory[i], b->memory[i], REGION_SIZE) == 0);
+	assert(sv_cq_count(&a->cq) == sv_cq_count(&b->cq));
+	for (uint32_t i = 0; i < sv_cq_count(&a->cq); i++)
+		assert(memcmp(&a->cq.entries[i].wc, &b->cq.entries[i].wc,
+			      offsetof(struct ibv_wc, dlid_path_bits)) == 0);
+	assert(memcmp(a->shard.counters, b->shard.counters, sizeof(a->shard.counters)) == 0);
+	assert(a->qp.state == b->qp.state && a->qp.requester.next == b->qp.requester.next &&
+	       a->qp.responder.expected == b->qp.responder.expected);
+}
+
+static struct fixture *run(const uint8_t *data, size_t size, bool uses_short)
 {
 	const size_t record_size = RECORD_PREFIX + RECORD_BYTES;
 	struct fixture *f = set_up(size ? data[0] : 0);
 
+	f->driver.uses_short = uses_short;
 	transmit(f);
 	for (size_t at = 1; at + record_size <= size; at += record_size) {
 		receive(f, data + at);
@@ -373,6 +409,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		sv_timers_stamp(&f->shard.timers, f->now);
 		if (data[at] & THEN_WAIT)
 			sv_timers_expire(&f->shard.timers, f->now += SV_SECOND);
+	}
+	return f;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct fixture *f = run(data, size, false);
+
+	if (f->is_local) {
+		struct fixture *twin = run(data, size, true);
+
+		check_agreement(f, twin);
+		tear_down(twin);
 	}
 	check_outcome(f);
 	tear_down(f);

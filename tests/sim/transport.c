@@ -6,11 +6,13 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include <cmocka.h>
 
 #include "link/link.h"
+#include "support/instances.h"
 #include "transport/retry.h"
 #include "transport/state.h"
 #include "transport/transport.h"
@@ -21,7 +23,10 @@ enum {
 	AREA = 80 * 1024,
 	DEPTH = 16,
 	SEEDS = 12,
-	CQ_SIZE = 64
+	CQ_SIZE = 64,
+	KEY = 0x100,
+	INLINE_ROOM = 2 * sizeof(struct ibv_sge),
+	RECORDED = 256, /* Bytes of a payload. */
 };
 
 #define LATENCY (10 * SV_MICROSECOND)
@@ -32,6 +37,8 @@ struct conditions {
 	unsigned int drop_percent;
 	unsigned int repeat_percent;
 	unsigned int reorder_percent;
+	bool general_only;
+	FILE *record; /* Of every packet and completion, or NULL. */
 };
 
 struct memory {
@@ -78,6 +85,7 @@ struct flight {
 
 struct world {
 	struct conditions conditions;
+	struct driver driver;
 	unsigned short seed[3];
 	uint64_t now;
 	struct sv_timers flights;
@@ -94,6 +102,12 @@ static bool chance(struct world *world, unsigned int percent)
 	return pick(world, 100) < percent;
 }
 
+static void record(const struct world *world, const void *data, size_t size)
+{
+	if (world->conditions.record)
+		assert_int_equal(fwrite(data, 1, size, world->conditions.record), size);
+}
+
 static void arrive(struct sv_timer *timer)
 {
 	struct flight *flight = sv_container_of(timer, struct flight, arrival);
@@ -105,7 +119,7 @@ static void arrive(struct sv_timer *timer)
 	incoming.packet.length = flight->length;
 	incoming.packet.mtu_shift = flight->mtu_shift;
 	incoming.payload = flight->bytes + header_size;
-	sv_transport_receive(&flight->to->shard, &incoming);
+	driver_receive(&flight->to->world->driver, &flight->to->shard, &incoming);
 	free(flight);
 }
 
@@ -121,6 +135,7 @@ static void launch(struct side *from, const struct sv_packet *packet, const uint
 	flight->mtu_shift = world->conditions.network ? 0 : packet->mtu_shift;
 	memcpy(flight->bytes + sv_packet_write_headers(packet, flight->bytes), payload,
 	       packet->length);
+	record(world, flight->bytes, SV_MAX_HEADER_SIZE + SV_MIN(packet->length, RECORDED));
 	sv_timer_init(&flight->arrival, arrive);
 	/* A nanosecond for each packet keeps those that are not delayed in order. */
 	sv_timer_start(&world->flights, &flight->arrival, LATENCY + extra_delay);
@@ -173,28 +188,35 @@ static bool reach(struct sv_qp *qp, struct sv_reason *reason)
 static void transmit(struct side *side)
 {
 	struct sv_shard *shard = &side->shard;
+	struct driver *driver = &side->world->driver;
 	struct sv_outgoing outgoing;
 
 	while (!sv_list_is_empty(&shard->acking) || !sv_list_is_empty(&shard->ready)) {
 		if (!sv_list_is_empty(&shard->acking)) {
 			sv_list_pop(&shard->acking);
-			if (sv_transport_take_ack(&side->qp, &outgoing))
+			if (driver_take_ack(driver, &side->qp, &outgoing))
 				send_through_faults(side, &outgoing);
 			continue;
 		}
 		sv_list_pop(&shard->ready);
-		if (sv_transport_next(&side->qp, &outgoing)) {
+		if (driver_next(driver, &side->qp, &outgoing)) {
 			send_through_faults(side, &outgoing);
-			sv_transport_sent(&side->qp, &outgoing);
+			driver_sent(driver, &side->qp, &outgoing);
 			sv_qp_wake(&side->qp);
 		}
 	}
 	sv_timers_stamp(&shard->timers, side->world->now);
 }
 
+/* Regions are based at zero, so that two worlds give the same packets. */
+static uint64_t address_of(const struct side *side, const void *memory)
+{
+	return (uintptr_t)memory - (uintptr_t)&side->memory;
+}
+
 static struct ibv_sge sge_of(const struct side *side, const void *memory, uint32_t length)
 {
-	return (struct ibv_sge){ (uintptr_t)memory, length, side->key.value };
+	return (struct ibv_sge){ address_of(side, memory), length, KEY };
 }
 
 static void post_send(struct side *side)
@@ -209,21 +231,24 @@ static void post_send(struct side *side)
 	const void *target = message->opcode == IBV_WR_RDMA_READ ? remote->source + message->offset
 			     : gathers ? remote->written[index % (2 * DEPTH)]
 				       : (void *)&remote->counter;
-	uint32_t cut = pick(side->world, message->length + 1);
+	bool is_whole = chance(side->world, 50);
+	uint32_t cut = is_whole ? message->length : pick(side->world, message->length + 1);
 
 	*wqe = (struct sv_send_wqe){
 		.wr_id = index,
 		.length = message->length,
 		.opcode = message->opcode,
 		.flags = IBV_SEND_SIGNALED | (chance(side->world, 10) ? IBV_SEND_FENCE : 0),
-		.sge_count = 2,
+		.sge_count = is_whole ? 1 : 2,
 		.immediate = index,
-		.remote = { .address = (uintptr_t)target,
-			    .swap_add = 1,
-			    .rkey = side->peer->key.value },
+		.remote = { .address = address_of(side->peer, target), .swap_add = 1, .rkey = KEY },
 	};
 	wqe->sge[0] = sge_of(side, local, cut);
 	wqe->sge[1] = sge_of(side, local + cut, message->length - cut);
+	if (gathers && message->length <= INLINE_ROOM && chance(side->world, 50)) {
+		wqe->flags |= IBV_SEND_INLINE;
+		memcpy(wqe->sge, local, message->length);
+	}
 	side->qp.sq.in_use++;
 	sv_qp_wake(&side->qp);
 }
@@ -247,6 +272,9 @@ static void check_send(struct side *side, const struct ibv_wc *wc)
 	if (message->opcode == IBV_WR_RDMA_READ) {
 		assert_true(!memcmp(result, side->peer->memory.source + message->offset,
 				    message->length));
+	} else if (message->opcode == IBV_WR_RDMA_WRITE) {
+		assert_true(!memcmp(side->peer->memory.written[wc->wr_id % (2 * DEPTH)],
+				    side->memory.source + message->offset, message->length));
 	} else if (message->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
 		assert_memory_equal(result, &side->additions, sizeof(side->additions));
 		side->additions++;
@@ -256,20 +284,20 @@ static void check_send(struct side *side, const struct ibv_wc *wc)
 static void skip_one_sided(struct side *side)
 {
 	while (side->arrived < MESSAGES &&
-	       !(sv_wr_infos[side->peer->plan[side->arrived].opcode].traits & SV_WR_GATHERS))
+	       !(sv_wr_infos[side->peer->plan[side->arrived].opcode].traits & SV_WR_MAY_SOLICIT))
 		side->arrived++;
 }
 
 static void check_receive(struct side *side, const struct ibv_wc *wc)
 {
 	skip_one_sided(side);
-	assert_int_equal(be32toh(wc->imm_data), side->arrived);
 
 	const struct message *message = &side->peer->plan[side->arrived];
-	const uint8_t *data = message->opcode == IBV_WR_SEND_WITH_IMM
+	const uint8_t *data = message->opcode != IBV_WR_RDMA_WRITE_WITH_IMM
 				      ? side->memory.receives[wc->wr_id]
 				      : side->memory.written[side->arrived % (2 * DEPTH)];
 
+	assert_int_equal(be32toh(wc->imm_data), message->opcode == IBV_WR_SEND ? 0 : side->arrived);
 	assert_int_equal(wc->byte_len, message->length);
 	assert_true(!memcmp(data, side->peer->memory.source + message->offset, message->length));
 	side->arrived++;
@@ -281,6 +309,7 @@ static void run_program(struct side *side)
 	while (sv_cq_count(&side->cq)) {
 		const struct ibv_wc wc = sv_cq_take(&side->cq)->wc;
 
+		record(side->world, &wc, offsetof(struct ibv_wc, dlid_path_bits));
 		assert_int_equal(wc.status, IBV_WC_SUCCESS);
 		if (wc.opcode & IBV_WC_RECV)
 			check_receive(side, &wc);
@@ -296,9 +325,11 @@ static void run_program(struct side *side)
 
 static void make_plan(struct side *side)
 {
-	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND_WITH_IMM,
-						      IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ,
-						      IBV_WR_ATOMIC_FETCH_AND_ADD };
+	static const enum ibv_wr_opcode opcodes[] = {
+		IBV_WR_SEND,	      IBV_WR_RDMA_WRITE,
+		IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
+		IBV_WR_RDMA_READ,     IBV_WR_ATOMIC_FETCH_AND_ADD
+	};
 	struct world *world = side->world;
 
 	for (size_t i = 0; i < sizeof(side->memory.source); i++)
@@ -329,11 +360,13 @@ static void build_device(struct side *side, uint16_t slot)
 	side->key = (struct sv_key){
 		.access = SV_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE | SV_ACCESS_REMOTE,
 		.domain = &side->pd,
-		.iova = (uintptr_t)&side->memory,
+		.value = KEY,
+		.lkey = KEY,
 		.length = sizeof(side->memory),
 		.host = (uintptr_t)&side->memory,
 	};
-	assert_int_equal(sv_key_publish(&side->device, &side->key), 0);
+	assert_int_equal(sv_table_reserve(&side->device.keys), 0);
+	assert_true(sv_table_insert(&side->device.keys, KEY >> SV_KEY_TAG_BITS, &side->key));
 	side->cq.device = &side->device;
 	side->cq.placement.shard = &side->shard;
 	side->cq.entries = side->entries;
@@ -402,6 +435,7 @@ static struct world *build_world(struct conditions conditions, unsigned short se
 
 	assert_non_null(world);
 	world->conditions = conditions;
+	world->driver.uses_short = !conditions.general_only;
 	world->seed[2] = seed;
 	sv_timers_init(&world->flights);
 	for (uint8_t i = 0; i < 2; i++) {
@@ -451,6 +485,8 @@ static uint64_t simulate(struct conditions conditions)
 		struct world *world = build_world(conditions, (unsigned short)seed);
 
 		run_world(world);
+		if (!conditions.network && !conditions.general_only)
+			assert_true(world->driver.served > MESSAGES);
 		for (struct side *side = world->sides; side < world->sides + 2; side++) {
 			skip_one_sided(side);
 			assert_int_equal(side->completed, MESSAGES);
@@ -486,13 +522,37 @@ static void packets_survive_a_lossy_network(void **state)
 static void packets_survive_loss_repeats_and_reordering(void **state)
 {
 	(void)state;
-	assert_true(simulate((struct conditions){ true, 2, 5, 3 }));
+	assert_true(simulate((struct conditions){ true, 2, 5, .reorder_percent = 3 }));
 }
 
 static void bursts_survive_loss_repeats_and_reordering(void **state)
 {
 	(void)state;
-	assert_true(simulate((struct conditions){ false, 3, 5, 3 }));
+	assert_true(simulate((struct conditions){ false, 3, 5, .reorder_percent = 3 }));
+}
+
+static void expect_instances_to_agree(struct conditions conditions)
+{
+	char *records[2];
+	size_t sizes[2];
+
+	for (int i = 0; i < 2; i++) {
+		conditions.general_only = i;
+		conditions.record = open_memstream(&records[i], &sizes[i]);
+		simulate(conditions);
+		assert_int_equal(fclose(conditions.record), 0);
+	}
+	assert_int_equal(sizes[0], sizes[1]);
+	assert_true(!memcmp(records[0], records[1], sizes[0]));
+	free(records[0]);
+	free(records[1]);
+}
+
+static void both_instances_give_the_same_packets_and_completions(void **state)
+{
+	(void)state;
+	expect_instances_to_agree((struct conditions){ .network = false });
+	expect_instances_to_agree((struct conditions){ false, 3, 5, .reorder_percent = 3 });
 }
 
 int main(void)
@@ -502,6 +562,7 @@ int main(void)
 		cmocka_unit_test(packets_survive_a_lossy_network),
 		cmocka_unit_test(packets_survive_loss_repeats_and_reordering),
 		cmocka_unit_test(bursts_survive_loss_repeats_and_reordering),
+		cmocka_unit_test(both_instances_give_the_same_packets_and_completions),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,7 +75,7 @@ static bool write_packet(struct ends *ends, uint32_t length)
 
 	for (uint32_t at = 0; length >= ALIGNED_PAYLOAD && at < length; at += SV_CACHE_LINE)
 		payload[at / sizeof(uint32_t)] = sv_ring_stamp(later + SV_CACHE_LINE + at);
-	if (sv_ring_write(&ends->writer, &outgoing, false) != SV_SEND_DONE)
+	if (sv_ring_write(SV_GENERAL, &ends->writer, &outgoing, false) != SV_SEND_DONE)
 		return false;
 	ends->written++;
 	return true;
@@ -83,12 +83,14 @@ static bool write_packet(struct ends *ends, uint32_t length)
 
 static void read_all(struct ends *ends)
 {
+	const struct sv_record *record;
 	struct sv_incoming incoming;
 
-	while (sv_ring_has_record(&ends->reader)) {
+	while (sv_ring_peek(&ends->reader, &record)) {
 		assert_true(sv_ring_position(&ends->reader) < ends->writer.position);
 
-		enum sv_read_result result = sv_ring_read(&ends->reader, &incoming);
+		enum sv_read_result result =
+			sv_ring_read(SV_GENERAL, &ends->reader, record, &incoming);
 
 		assert_int_not_equal(result, SV_RING_GARBAGE);
 		if (result == SV_RING_PACKET)

@@ -20,10 +20,19 @@ static void revoke_pages(void *pages, size_t size)
 		pages);
 }
 
-/* The parameter, here and below, is the operation. */
+/* Added to the operation, which is the parameter here and below: a few words are copied apart. */
+#define FEW_WORDS 0x100
+
+static enum ibv_wr_opcode operation(void)
+{
+	return scenario_param() & ~FEW_WORDS;
+}
+
 static uint32_t operation_length(void)
 {
-	return scenario_param() == IBV_WR_ATOMIC_FETCH_AND_ADD ? 8 : SIZE;
+	if (operation() == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		return 8;
+	return scenario_param() & FEW_WORDS ? 24 : SIZE;
 }
 
 static void expect_survival(void)
@@ -43,7 +52,7 @@ static void lost_local_pages_fail_the_request(int rank)
 	barrier();
 	if (rank == REQUESTER) {
 		revoke_pages(side.buffer, SIZE);
-		post_send(&side, scenario_param(), 1, 0, operation_length());
+		post_send(&side, operation(), 1, 0, operation_length());
 		expect_wc(side.send_cq, 1, IBV_WC_LOC_PROT_ERR);
 		expect_log("LOC_PROT_ERR");
 	}
@@ -52,7 +61,7 @@ static void lost_local_pages_fail_the_request(int rank)
 
 static void lost_remote_pages_fail_the_request(int rank)
 {
-	bool receives = scenario_param() == IBV_WR_SEND;
+	bool receives = operation() == IBV_WR_SEND;
 	struct side side;
 
 	side_open_connected(&side, NULL);
@@ -62,7 +71,7 @@ static void lost_remote_pages_fail_the_request(int rank)
 	}
 	barrier();
 	if (rank == REQUESTER) {
-		post_send(&side, scenario_param(), 1, 0, operation_length());
+		post_send(&side, operation(), 1, 0, operation_length());
 		expect_wc(side.send_cq, 1, receives ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR);
 	} else if (receives) {
 		expect_wc(side.recv_cq, 2, IBV_WC_LOC_PROT_ERR);

@@ -310,6 +310,66 @@ static void as_many_reads_as_advertised_may_be_in_flight(int rank)
 	barrier();
 }
 
+static void a_small_message_passes_the_streams_of_other_qps(int rank)
+{
+	enum {
+		STREAMS = 100,
+		LENGTH = 32 * 1024
+	};
+	struct side streams[STREAMS];
+	struct side side;
+	unsigned int before = 0;
+
+	if (!over_shared_memory())
+		peer_skip("the network has a window, which is not passed");
+	side_open_connected(&side, &(struct side_options){ .depth = 2 * STREAMS });
+	post_recv(&side, 0, 0, 8);
+	for (struct side *stream = streams; stream < streams + STREAMS; stream++) {
+		*stream = side_sibling(&side);
+		side_connect(stream, peer_other());
+		post_recv(stream, 1, 0, LENGTH);
+	}
+	barrier();
+	if (rank == REQUESTER) {
+		peer_stop(RESPONDER);
+		for (struct side *stream = streams; stream < streams + STREAMS; stream++)
+			post_send(stream, IBV_WR_SEND, 1, 0, LENGTH);
+		post_send(&side, IBV_WR_SEND, 0, 0, 8);
+		peer_continue(RESPONDER);
+	} else {
+		while (next_wc(side.recv_cq).wr_id)
+			before++;
+		assert_in_range(before, 0, STREAMS / 4);
+	}
+	barrier();
+}
+
+static void short_messages_touch_only_their_own_bytes(void)
+{
+	const size_t target = 4096;
+	struct side side;
+
+	side_open_looped(&side, NULL);
+	for (uint32_t length = 1; length <= 40; length++) {
+		for (size_t at = target + 8; at < target + 16; at++) {
+			struct ibv_sge sge = side_sge(&side, 0, length);
+			struct ibv_send_wr wr = side_wr(&side, scenario_param(), 1, &sge, at);
+
+			fill_pattern(side.buffer, 64, length);
+			fill_bytes(side.buffer + target, 64, 0xee);
+			if (wr.opcode == IBV_WR_SEND)
+				post_recv(&side, 2, at, 40);
+			post_wr(&side, &wr);
+			expect_success(side.send_cq, 1);
+			if (wr.opcode == IBV_WR_SEND)
+				expect_success(side.recv_cq, 2);
+			expect_filled(side.buffer + target, at - target, 0xee);
+			expect_pattern(side.buffer + at, length, length);
+			expect_filled(side.buffer + at + length, 8, 0xee);
+		}
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -328,6 +388,9 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(the_end_of_a_write_lands_last, 2, 64),
 		SCENARIO_WITH(the_end_of_a_write_lands_last, 2, 1032),
 		SCENARIO_WITH(the_end_of_a_write_lands_last, 2, 40000),
+		SCENARIO(a_small_message_passes_the_streams_of_other_qps, 2),
+		SOLO_WITH(short_messages_touch_only_their_own_bytes, IBV_WR_SEND),
+		SOLO_WITH(short_messages_touch_only_their_own_bytes, IBV_WR_RDMA_WRITE),
 		SCENARIO(threads_post_to_one_qp, 2),
 		SOLO_WITH(a_process_reaches_itself, IBV_QPT_RC),
 		SOLO_WITH(a_process_reaches_itself, IBV_QPT_UC),

@@ -51,7 +51,7 @@ HOST = Group("host", "One host, beside UCX over shared memory", [
           perftest_bandwidth(one_host, f"ib_{verb}_bw", MIB, 5000),
           "tag_bw", UCX_BANDWIDTH, at_least=1.05) for verb in ("send", "write", "read")),
     *(Row(f"{verb}_floor", f"ib_{verb}_bw, 1 MiB", "GB/s",
-          perftest_bandwidth(one_host, f"ib_{verb}_bw", MIB, 5000),
+          perftest_bandwidth(one_host, f"ib_{verb}_bw", MIB, 20_000),
           "two copies", TWO_COPIES, at_least=0.95) for verb in ("send", "write", "read")),
     *(Row(f"{verb}_lat", f"ib_{verb}_lat, 8 B", "us",
           perftest_latency(one_host, f"ib_{verb}_lat", 8, 20_000),

@@ -73,6 +73,7 @@ struct sv_responder {
 	bool nak_sent;	  /* Later packets are dropped silently until `expected` comes. */
 	bool established;
 	uint8_t pending_replies;
+	uint8_t oldest_age; /* No pending reply is older. The newest has age 1. */
 	uint32_t replies_made;
 	uint32_t nak_psn;
 	uint32_t srq_number;		  /* Of the XRC message in progress. */

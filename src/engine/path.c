@@ -332,7 +332,8 @@ static SV_INLINE enum sv_send_result send_on_ring(enum sv_instance in, struct sv
 
 	if (sv_unlikely(result != SV_SEND_DONE))
 		return result;
-	sv_outbox_announce(&path->outbox, is_one_sided(in, &outgoing->packet));
+	sv_outbox_announce(&path->outbox, is_one_sided(in, &outgoing->packet),
+			   sv_flags_in(in, &outgoing->packet) & SV_IS_LAST);
 	if (engine->held_ack_path == path)
 		sv_engine_set_held_ack(engine, NULL);
 	if (sv_unlikely(path->outbox.is_at_home)) {

@@ -77,7 +77,7 @@ void sv_engine_release_ack(struct sv_engine *engine)
 
 	/* With a full ring the reader is busy, and then finds the ACK where it is held. */
 	if (sv_ring_release_ack(&outbox->writer))
-		sv_outbox_announce(outbox, false);
+		sv_outbox_announce(outbox, false, true);
 	sv_engine_set_held_ack(engine, NULL);
 }
 

@@ -570,12 +570,12 @@ void sv_outbox_close(struct sv_outbox *outbox)
 	outbox->writer.ring = NULL;
 }
 
-SV_NOINLINE void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided)
+SV_NOINLINE void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided, bool is_last)
 {
 	if (outbox->is_at_home)
 		return;
 	/* Orders the record before the doorbell's load; the reader fences the other way round. */
-	if (sv_outbox_doorbell(outbox) == SV_DOORBELL_DRAINING)
+	if (is_last && sv_outbox_doorbell(outbox) == SV_DOORBELL_DRAINING)
 		atomic_thread_fence(memory_order_seq_cst);
 
 	if (!sv_doorbell_rings(sv_outbox_doorbell(outbox), one_sided))

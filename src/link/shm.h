@@ -103,7 +103,7 @@ bool sv_shm_take_request(struct sv_shm *shm, int *file, int *connection);
 /* Returns 0 or an errno: ECONNREFUSED if no process has the slot. */
 int sv_outbox_open(struct sv_outbox *outbox, struct sv_shm *shm, uint16_t slot, bool is_at_home);
 void sv_outbox_close(struct sv_outbox *outbox);
-void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided);
+void sv_outbox_wake_reader(struct sv_outbox *outbox, bool one_sided, bool is_last);
 
 /* Closes the ring of a sender that wrote nonsense. */
 void sv_inbox_refuse(struct sv_inbox *inbox);
@@ -168,13 +168,14 @@ static inline enum sv_doorbell sv_outbox_doorbell(const struct sv_outbox *outbox
 
 /*
  * Follows a record. No fence is spent on a reader that is polling: if it falls asleep just as the
- * record arrives, it finds it when it looks again a moment later, as it always does.
+ * record arrives, it finds it when it looks again a moment later, as it always does. Nor
+ * is one spent before the last record of a message.
  */
-static SV_INLINE void sv_outbox_announce(struct sv_outbox *outbox, bool one_sided)
+static SV_INLINE void sv_outbox_announce(struct sv_outbox *outbox, bool one_sided, bool is_last)
 {
 	atomic_signal_fence(memory_order_seq_cst);
 	if (one_sided || sv_unlikely(sv_outbox_doorbell(outbox) != SV_DOORBELL_POLLED))
-		sv_outbox_wake_reader(outbox, one_sided);
+		sv_outbox_wake_reader(outbox, one_sided, is_last);
 }
 
 /* Asks to be woken when the reader has emptied the ring, or withdraws that. */

@@ -16,11 +16,9 @@ static struct sv_reply *reply_of_age(struct sv_qp *qp, uint32_t age)
 
 static struct sv_reply *oldest_pending(struct sv_qp *qp)
 {
-	uint32_t age = 0;
-
-	for (unsigned int left = qp->responder.pending_replies; left;)
-		left -= reply_of_age(qp, ++age)->pending;
-	return reply_of_age(qp, age);
+	while (!reply_of_age(qp, qp->responder.oldest_age)->pending)
+		qp->responder.oldest_age--;
+	return reply_of_age(qp, qp->responder.oldest_age);
 }
 
 static void set_pending(struct sv_qp *qp, struct sv_reply *reply, bool pending)
@@ -75,6 +73,9 @@ uint32_t sv_reply_add(struct sv_qp *qp, const struct sv_packet *request, uint64_
 		aim(reply, request);
 	reply->end_psn = sv_psn_add(reply->psn, sv_packets_for(reply->length, qp->mtu_shift));
 	qp->responder.replies_made++;
+	qp->responder.oldest_age = qp->responder.pending_replies
+					   ? SV_MIN(qp->responder.oldest_age + 1, SV_MAX_RD_ATOMIC)
+					   : 1;
 	if (reply->length <= SV_SMALL_MESSAGE && !sv_list_is_linked(&qp->ready_node))
 		sv_list_prepend(&qp->shard->ready, &qp->ready_node);
 	set_pending(qp, reply, true);
@@ -105,6 +106,7 @@ SV_NOINLINE void sv_reply_repeat(struct sv_qp *qp, const struct sv_packet *reque
 		reply->psn = request->psn;
 		reply->begun = false;
 		reply->repeated = true;
+		qp->responder.oldest_age = (uint8_t)SV_MAX(qp->responder.oldest_age, age);
 		set_pending(qp, reply, true);
 		return;
 	}

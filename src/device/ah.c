@@ -1,5 +1,7 @@
 #include "device/ah.h"
 
+#include <netinet/in.h>
+
 enum {
 	LOOPBACK_NETWORK = 127,
 	MAX_SERVICE_LEVEL = 15,
@@ -93,4 +95,12 @@ bool sv_route_resolve(struct sv_route *route, const struct sv_device *device,
 		route->flags |=
 			(uint8_t)(sv_port_device_of_gid(&route->dgid) << SV_ROUTE_DEVICE_SHIFT);
 	return true;
+}
+
+/* `--addr` leaves the interface to the routing table, where there is a choice. */
+uint32_t sv_interface_towards(const struct sv_device *device, const union ibv_gid *destination)
+{
+	bool link_local = IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)destination->raw);
+
+	return device->config.has_addr && !link_local ? 0 : device->port.ifindex;
 }

@@ -27,4 +27,7 @@ static inline bool sv_route_uses_network(const struct sv_route *route,
 	       (device->config.no_shm || !(route->flags & SV_ROUTE_LOCAL));
 }
 
+/* The index of the interface by which packets to another host must leave, or 0 for any. */
+uint32_t sv_interface_towards(const struct sv_device *device, const union ibv_gid *destination);
+
 #endif

@@ -1,6 +1,7 @@
 /*
- * How the device and the transport, which do no I/O, get a word to other processes of this host.
- * The engine provides it; a simulation provides its own. Nothing is delivered during a call.
+ * How the device and the transport, which do no I/O, get a word to other processes of this host,
+ * and learn the time. The engine provides it; a simulation provides its own. Nothing is delivered
+ * during a call.
  */
 #ifndef SV_DEVICE_MESSENGER_H
 #define SV_DEVICE_MESSENGER_H
@@ -24,6 +25,8 @@ struct sv_messenger {
 	bool (*reach)(struct sv_qp *qp, struct sv_reason *reason);
 	/* Passes an event of an XRC receive QP to all who have it open. */
 	void (*tell_holders)(struct sv_qp *qp, enum ibv_event_type type);
+	/* On the clock of the shard's timers. Only QPs on the network ask. */
+	uint64_t (*now)(struct sv_shard *shard);
 };
 
 #endif

@@ -26,7 +26,7 @@ void sv_qp_init(struct sv_qp *qp, struct sv_shard *shard, enum ibv_qp_type type)
 	sv_list_init(&qp->ready_node);
 	sv_list_init(&qp->ack_node);
 	sv_list_init(&qp->holders);
-	sv_list_init(&qp->requester.window_node);
+	sv_share_init(&qp->share);
 }
 
 static bool suits_short_instances(const struct sv_qp *qp)

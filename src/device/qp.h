@@ -11,14 +11,27 @@
 /* A message up to this long does not wait behind other QPs' streams. */
 #define SV_SMALL_MESSAGE 1024U
 
-/* How much may be in flight to one process over the network. Shared by its QPs. In bytes. */
-struct sv_window {
-	uint32_t size;
-	uint32_t limit;
-	uint32_t in_flight;
-	uint32_t caution;	/* Acknowledged bytes to go until the last loss is forgotten. */
-	struct sv_list waiting; /* QPs that found it closed, oldest first. */
+/* A QP's dealings with the window that it shares; see transport/window.h. */
+struct sv_share {
+	struct sv_list waiting_node;
+	struct sv_list flying_node;
+	uint32_t charged; /* Its part of the window's in_flight. */
+	uint32_t timed_psn;
+	uint64_t timed_at;
+	uint64_t heard_at; /* Or when it began to wait for an answer. */
+	uint64_t slowed_at;
+	double limit; /* In bytes, after congestion notifications; else 0. */
+	bool is_timing;
+	bool is_silent;
+	bool has_timed_out;
 };
+
+static inline void sv_share_init(struct sv_share *share)
+{
+	*share = (struct sv_share){ 0 };
+	sv_list_init(&share->waiting_node);
+	sv_list_init(&share->flying_node);
+}
 
 /* PSNs, in the order unacked <= next <= fresh <= assigned. */
 struct sv_requester {
@@ -40,12 +53,9 @@ struct sv_requester {
 	bool in_rnr_wait;
 	bool faulted;	/* The WQE at `next` could not be read; it fails once it is the oldest. */
 	uint32_t probe; /* Tells the answer to the latest probe from earlier ones. */
-	uint32_t probe_age;   /* In ACK timeouts. */
-	uint32_t charged;     /* This QP's share of the window's in_flight. */
-	uint32_t unrequested; /* Bytes sent since the last AckReq. */
-	uint64_t interval;    /* What the timer was started with. */
+	uint32_t probe_age; /* In ACK timeouts. */
+	uint64_t interval;  /* What the timer was started with. */
 	struct sv_timer timer;
-	struct sv_list window_node;
 };
 
 /* The answer to a READ, an atomic or a FLUSH. It is kept afterwards, for duplicates. */
@@ -72,6 +82,7 @@ struct sv_responder {
 	uint8_t syndrome; /* Of the ACK or NAK that is owed, or 0. */
 	bool nak_sent;	  /* Later packets are dropped silently until `expected` comes. */
 	bool established;
+	bool owes_notification; /* Of congestion. It goes with the ACKs. */
 	uint8_t pending_replies;
 	uint8_t oldest_age; /* No pending reply is older. The newest has age 1. */
 	uint32_t replies_made;
@@ -154,6 +165,8 @@ struct sv_qp {
 	struct sv_qp_counters counters;
 	struct ibv_qp_attr attr; /* As last set; the state and the PSNs are elsewhere. */
 	struct sv_route route;
+	struct sv_share share;
+	uint64_t notified_at;	/* When it last owed its peer a congestion notification. */
 	struct sv_batch *batch; /* For ibv_wr_*(), which has its own lock; else NULL. */
 
 	struct sv_object object;

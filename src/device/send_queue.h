@@ -19,8 +19,11 @@ struct sv_send_wqe {
 	uint8_t opcode;	 /* enum ibv_wr_opcode */
 	uint8_t flags;
 	uint8_t sge_count;
-	uint8_t flush; /* As in the FETH. */
-	uint32_t psn;  /* These two are set when the requester starts on it. */
+	union {
+		uint8_t flush;	    /* As in the FETH. */
+		uint8_t read_shift; /* See sv_read_span(). */
+	};
+	uint32_t psn; /* These two are set when the requester starts on it. */
 	uint32_t packets;
 	uint32_t immediate; /* In host order; or the key to invalidate. */
 	uint32_t srq_number;

@@ -302,7 +302,7 @@ struct sv_window *sv_path_take_window(struct sv_engine *engine, const union ibv_
 	if (!shared)
 		return NULL;
 	*shared = (struct shared_window){ .gid = *gid, .row = row, .users = 1 };
-	sv_window_init(&shared->window, sv_network_window_limit(engine));
+	sv_window_init(&shared->window, &engine->shard, sv_network_window_limit(engine));
 	sv_list_append(&engine->windows, &shared->node);
 	return &shared->window;
 }
@@ -313,6 +313,7 @@ void sv_path_release_window(struct sv_window *window)
 
 	if (--shared->users)
 		return;
+	sv_window_close(window);
 	sv_list_remove(&shared->node);
 	free(shared);
 }

@@ -114,6 +114,8 @@ static bool take_route(struct sv_engine *engine, struct sv_qp *qp, const struct 
 	}
 	qp->route = *route;
 	qp->window = window;
+	if (window)
+		qp->route.traffic_class = (route->traffic_class & ~SV_ECN_MASK) | SV_ECN_CAPABLE;
 	return true;
 }
 

@@ -3,6 +3,7 @@
 #include "device/ah.h"
 #include "engine/poll.h"
 #include "engine/shared_qp.h"
+#include "transport/notification.h"
 #include "transport/transport.h"
 
 /* One batch under the lock. A packet counts as this many bytes more than its payload. */
@@ -35,12 +36,16 @@ SV_NOINLINE void sv_engine_send_acks(struct sv_engine *engine)
 	while (!sv_list_is_empty(&engine->shard.acking)) {
 		struct sv_qp *qp = next_to_acknowledge(engine);
 		struct sv_outgoing outgoing;
+		struct sv_route route;
 		struct sv_path *path;
 
 		sv_list_pop(&engine->shard.acking);
 		if (sv_unlikely(qp->has_checkpoint))
 			sv_standby_update(qp);
 		if (sv_transport_take_ack(SV_GENERAL, qp, &outgoing) &&
+		    (path = connected_path(engine, qp)))
+			sv_path_send_surely(path, &outgoing);
+		if (sv_notification_take(qp, &outgoing, &route) &&
 		    (path = connected_path(engine, qp)))
 			sv_path_send_surely(path, &outgoing);
 	}
@@ -338,4 +343,10 @@ static bool reach(struct sv_qp *qp, struct sv_reason *reason)
 	       sv_because(reason, SV_CAUSE_PEER_GONE, "its process has ended or closed the device");
 }
 
-const struct sv_messenger sv_engine_messenger = { tell, reach, sv_shared_qp_tell_holders };
+static uint64_t now(struct sv_shard *shard)
+{
+	(void)shard;
+	return sv_now();
+}
+
+const struct sv_messenger sv_engine_messenger = { tell, reach, sv_shared_qp_tell_holders, now };

@@ -119,12 +119,10 @@ static void take_packet(struct sv_udp_receiver *receiver, struct sv_envelope *en
 			const uint8_t *bth, uint32_t wire_size)
 {
 	struct sv_shard *shard = receiver->shard;
-	uint8_t ecn = envelope->route->traffic_class & SV_ECN_MASK;
 	struct sv_udp_arrival arrival;
 
 	arrival.incoming = (struct sv_incoming){ .route = envelope->route };
 	arrival.bth = bth;
-	arrival.congested = ecn == SV_ECN_CONGESTED || (ecn && receiver->nearly_full);
 	sv_count(shard, SV_COUNTER_UDP_RECEIVED_PACKETS);
 	arrival.size = wire_size < SV_ICRC_SIZE ? 0 : wire_size - SV_ICRC_SIZE;
 	arrival.incoming.payload = sv_packet_decode(&arrival.incoming.packet, bth, arrival.size);
@@ -150,6 +148,9 @@ static void take_datagram(struct sv_udp_receiver *receiver, unsigned int index)
 		drop(receiver->shard, &route, SV_COUNTER_MISADDRESSED, "the port has no such GID");
 		return;
 	}
+	/* The socket is a queue like a router's, and marks as one does. */
+	if (receiver->nearly_full && (route.traffic_class & SV_ECN_MASK))
+		route.traffic_class |= SV_ECN_CONGESTED;
 	do {
 		uint32_t size = packet_size ? SV_MIN(packet_size, left) : left;
 

@@ -13,8 +13,6 @@ struct sv_udp_arrival {
 	struct sv_incoming incoming;
 	const uint8_t *bth;
 	uint32_t size; /* Up to, but without, the ICRC. */
-	/* A router marked it, or its sender heeds ECN and our socket is about to overflow. */
-	bool congested;
 };
 
 struct sv_udp_receiver {

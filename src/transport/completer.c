@@ -25,10 +25,8 @@ static SV_INLINE void advance(enum sv_instance in, struct sv_qp *qp, const struc
 	if (sv_unlikely(overtakes))
 		requester->next = requester->unacked;
 	sv_retry_note_progress(qp);
-	if (sv_window_in(in, qp)) {
-		sv_window_grow(qp->window, count << qp->mtu_shift);
-		sv_window_recount(qp);
-	}
+	if (sv_window_in(in, qp))
+		sv_window_acknowledged(qp, count, overtakes);
 	if (completes)
 		sv_complete_send(in, qp, wqe);
 }
@@ -182,7 +180,7 @@ static SV_INLINE void take_response(enum sv_instance in, struct sv_qp *qp,
 		    : !place(in, qp, wqe, offset, payload, packet->length))
 		return;
 	/* None is awaited if this answers a request from before a retry. */
-	if ((end == wqe->packets || !(end & (sv_read_span(qp) - 1))) && qp->requester.awaited)
+	if ((end == wqe->packets || !(end & (sv_read_span(qp, wqe) - 1))) && qp->requester.awaited)
 		qp->requester.awaited--;
 	advance(in, qp, wqe, end - index, end == wqe->packets);
 	offer_rest(qp);

@@ -132,6 +132,8 @@ static SV_INLINE bool start(enum sv_instance in, struct sv_qp *qp, struct sv_sen
 	if (sv_psn_span(requester->unacked, requester->assigned) + packets > HALF_OF_PSN_SPACE)
 		return false;
 	wqe->packets = packets;
+	if (sv_window_in(in, qp) && wqe->opcode == IBV_WR_RDMA_READ)
+		wqe->read_shift = (uint8_t)sv_window_read_shift(qp, packets);
 	wqe->psn = requester->assigned;
 	requester->assigned = sv_psn_add(wqe->psn, packets);
 	qp->sq.started++;
@@ -173,13 +175,6 @@ static void address_datagram(const struct sv_qp *qp, const struct sv_send_wqe *w
 	outgoing->packet.src_qp = qp->number;
 }
 
-/* The window reopens only on an ACK, so ask every quarter of it, and when it closes. */
-static bool needs_ack(const struct sv_qp *qp, uint32_t length, uint32_t room)
-{
-	return !qp->window || qp->requester.unrequested + length >= qp->window->size / 4 ||
-	       room - length < 1U << qp->mtu_shift;
-}
-
 /* How many of a WQE's packets have been transmitted. */
 static SV_INLINE uint32_t packets_sent(enum sv_instance in, const struct sv_qp *qp,
 				       const struct sv_send_wqe *wqe)
@@ -202,7 +197,7 @@ static SV_INLINE bool next_data(enum sv_instance in, struct sv_qp *qp, struct sv
 	packet->immediate = wqe->immediate;
 	if (last && (wqe->flags & IBV_SEND_SOLICITED))
 		packet->flags |= SV_PACKET_SOLICITED;
-	if (sv_is_reliable_in(in, qp) && (last || needs_ack(qp, packet->length, room)))
+	if (sv_is_reliable_in(in, qp))
 		packet->flags |= SV_PACKET_ACK_REQUEST;
 	if (sv_service_in(in, qp) == SV_SERVICE_UD) {
 		address_datagram(qp, wqe, outgoing);
@@ -222,7 +217,8 @@ static SV_INLINE uint32_t request_span(enum sv_instance in, const struct sv_qp *
 
 	if (sv_is_short(in))
 		return 1;
-	return SV_MIN(wqe->packets - index, sv_read_span(qp) - (index & (sv_read_span(qp) - 1)));
+	return SV_MIN(wqe->packets - index,
+		      sv_read_span(qp, wqe) - (index & (sv_read_span(qp, wqe) - 1)));
 }
 
 /* A READ, an atomic, a FLUSH or an ATOMIC WRITE. */
@@ -277,7 +273,8 @@ static SV_INLINE uint32_t room_for(enum sv_instance in, struct sv_qp *qp,
 	if (sv_window_in(in, qp)) {
 		uint32_t packets = awaits_response(in, wqe) ? request_span(in, qp, wqe) : 1;
 
-		return sv_window_room(qp, packets << qp->mtu_shift);
+		return sv_window_room(qp, packets << qp->mtu_shift,
+				      wqe->length <= SV_SMALL_MESSAGE);
 	}
 	if (sv_service_in(in, qp) == SV_SERVICE_XRC &&
 	    sv_psn_span(requester->unacked, requester->next) >= (uint32_t)SV_XRC_FLIGHT >>
@@ -305,23 +302,16 @@ bool sv_requester_next(enum sv_instance in, struct sv_qp *qp, struct sv_send_wqe
 	return false;
 }
 
-static void count_in_window(struct sv_qp *qp, const struct sv_packet *packet)
-{
-	if (packet->flags & SV_PACKET_ACK_REQUEST)
-		qp->requester.unrequested = 0;
-	else
-		qp->requester.unrequested += packet->length;
-	sv_window_end_turn(qp);
-}
-
 void sv_requester_sent(enum sv_instance in, struct sv_qp *qp, const struct sv_send_wqe *wqe,
 		       const struct sv_packet *packet)
 {
 	struct sv_requester *requester = &qp->requester;
 	bool awaits = awaits_response(in, wqe);
+	uint32_t first = requester->next;
+	uint32_t count = awaits ? request_span(in, qp, wqe) : sv_packet_count(packet);
+	bool is_fresh = first == requester->fresh;
 
-	requester->next = sv_psn_add(requester->next,
-				     awaits ? request_span(in, qp, wqe) : sv_packet_count(packet));
+	requester->next = sv_psn_add(first, count);
 	requester->awaited += awaits;
 
 	bool finished = sv_is_short(in) || requester->next == sv_psn_add(wqe->psn, wqe->packets);
@@ -338,7 +328,7 @@ void sv_requester_sent(enum sv_instance in, struct sv_qp *qp, const struct sv_se
 				       sv_psn_span(requester->unacked, requester->fresh))
 		requester->fresh = requester->next;
 	if (sv_window_in(in, qp))
-		count_in_window(qp, packet);
+		sv_window_sent(qp, count, awaits ? first : sv_psn_add(first, count - 1), is_fresh);
 	if (!requester->timer.running)
 		sv_retry_start_timer(qp);
 }

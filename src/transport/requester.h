@@ -26,9 +26,10 @@ static inline uint32_t sv_burst_size(const struct sv_qp *qp)
  * How many packets one READ request covers, a power of two. A WQE is cut at multiples of this from
  * its start, so a retried request is always the tail of one that the responder has seen.
  */
-static inline uint32_t sv_read_span(const struct sv_qp *qp)
+static inline uint32_t sv_read_span(const struct sv_qp *qp, const struct sv_send_wqe *wqe)
 {
-	return qp->window ? SV_WINDOW_READ_SIZE >> qp->mtu_shift : SV_PSN_MASK + 1;
+	return qp->window && wqe->opcode == IBV_WR_RDMA_READ ? 1U << wqe->read_shift
+							     : SV_PSN_MASK + 1;
 }
 
 /* Who reads or writes a WQE's local buffers. */

@@ -14,7 +14,7 @@ enum {
 /* Software is descheduled for longer than the shortest timeouts, which NICs round up too. */
 #define LEAST_LOCAL_TIMEOUT SV_MILLISECOND
 #define LEAST_NETWORK_TIMEOUT (16 * SV_MILLISECOND)
-#define FIRST_EARLY_RETRY SV_MILLISECOND
+#define GOLDEN_RATIO 0x9e3779b9U
 #define LEAST_RNR_WAIT (50 * SV_MICROSECOND)
 #define LONG_RNR_STALL (SV_SECOND / SV_MICROSECOND)
 
@@ -36,10 +36,30 @@ static uint64_t rnr_delay(unsigned int code)
 /*
  * Once a network has been seen to lose packets, a lost NAK or a lost last packet would cost a
  * whole timeout. Like a NIC's adaptive retransmission, send again sooner, without counting a retry.
+ * So does a QP that has timed out, since eight tries are few for a crowded peer.
  */
 static bool retries_early(const struct sv_qp *qp)
 {
-	return qp->window && qp->window->caution && qp->attr.retry_cnt;
+	return qp->window && (qp->window->caution || qp->requester.setbacks.retries) &&
+	       qp->attr.retry_cnt;
+}
+
+/* It doubles. */
+static uint64_t early_interval(const struct sv_qp *qp)
+{
+	uint64_t patience = sv_congestion_patience(&qp->window->congestion);
+
+	if (!patience || !qp->window->caution)
+		patience = SV_MAX(patience, ack_timeout(qp) / 8);
+	return SV_MAX(qp->requester.setbacks.waited, patience);
+}
+
+/* Adds up to a quarter: senders that lost their packets together must not repeat them together. */
+static uint64_t scatter(const struct sv_qp *qp, uint64_t interval)
+{
+	uint32_t chance = (qp->number + (uint32_t)sv_shard_now(qp->shard)) * GOLDEN_RATIO;
+
+	return interval + interval / 4 * (chance >> 24) / 256;
 }
 
 SV_NOINLINE void sv_retry_start_timer(struct sv_qp *qp)
@@ -50,8 +70,9 @@ SV_NOINLINE void sv_retry_start_timer(struct sv_qp *qp)
 		return;
 	requester->interval = ack_timeout(qp) - SV_MIN(requester->setbacks.waited, ack_timeout(qp));
 	if (retries_early(qp))
-		requester->interval = SV_MIN(requester->interval,
-					     SV_MAX(requester->setbacks.waited, FIRST_EARLY_RETRY));
+		requester->interval = SV_MIN(requester->interval, early_interval(qp));
+	if (qp->window && requester->setbacks.rewound)
+		requester->interval = scatter(qp, requester->interval);
 	requester->progressed = false;
 	sv_timer_start(&qp->shard->timers, &requester->timer, requester->interval);
 }
@@ -69,7 +90,7 @@ static void rewind_requester(struct sv_qp *qp)
 	qp->sq.next = qp->sq.done;
 	sv_timer_stop(&qp->shard->timers, &requester->timer);
 	if (qp->window)
-		sv_window_recount(qp);
+		sv_window_end_turn(qp);
 	sv_qp_wake(qp);
 }
 
@@ -85,15 +106,20 @@ static void give_up(struct sv_qp *qp, const struct sv_reason *why)
 	sv_qp_fail_send(qp, IBV_WC_RETRY_EXC_ERR, &reason);
 }
 
+static void count_retry(struct sv_qp *qp)
+{
+	qp->requester.setbacks.retries++;
+	qp->requester.setbacks.waited = 0;
+	qp->counters.retries++;
+}
+
 static void retry(struct sv_qp *qp, const struct sv_reason *why)
 {
 	if (qp->requester.setbacks.retries >= qp->attr.retry_cnt) {
 		give_up(qp, why);
 		return;
 	}
-	qp->requester.setbacks.retries++;
-	qp->requester.setbacks.waited = 0;
-	qp->counters.retries++;
+	count_retry(qp);
 	rewind_requester(qp);
 }
 
@@ -111,7 +137,7 @@ static void retry_after_loss(struct sv_qp *qp, enum sv_counter counter)
 		return;
 	sv_count(qp->shard, counter);
 	if (qp->window)
-		sv_window_shrink(qp->window, true);
+		sv_window_lost(qp);
 	sv_reason_set(&why, SV_CAUSE_NO_ACK, "the packet with PSN %#x or its response was lost",
 		      qp->requester.unacked);
 	retry(qp, &why);
@@ -166,6 +192,8 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 	requester->setbacks.waited = 0;
 	qp->counters.rnr_retries++;
 	note_rnr_wait(qp, rnr_delay(timer_code));
+	if (qp->window)
+		sv_window_refused(qp);
 	rewind_requester(qp);
 	requester->in_rnr_wait = true;
 	sv_timer_start(&qp->shard->timers, &requester->timer, rnr_delay(timer_code));
@@ -173,14 +201,25 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 
 static void expire_on_network(struct sv_qp *qp)
 {
-	qp->requester.setbacks.waited += qp->requester.interval;
-	sv_window_shrink(qp->window, false);
-	if (qp->requester.setbacks.waited >= ack_timeout(qp)) {
+	struct sv_setbacks *setbacks = &qp->requester.setbacks;
+
+	setbacks->waited += qp->requester.interval;
+	if (setbacks->waited < ack_timeout(qp)) {
+		sv_count(qp->shard, SV_COUNTER_EARLY_RETRANSMIT);
+		sv_window_timed_out(qp);
+		rewind_requester(qp);
+	} else if (setbacks->retries + 1 < qp->attr.retry_cnt &&
+		   (setbacks->retries + 1U) * ack_timeout(qp) <
+			   sv_congestion_round_trip(&qp->window->congestion) / 4 * 5) {
+		/* The path is longer than the timeout. That costs a retry, but a repeat is no help.
+		 */
+		sv_count(qp->shard, SV_COUNTER_ACK_TIMEOUT);
+		count_retry(qp);
+		sv_retry_start_timer(qp);
+	} else {
+		sv_window_timed_out(qp);
 		sv_retry_after_timeout(qp, NULL);
-		return;
 	}
-	sv_count(qp->shard, SV_COUNTER_EARLY_RETRANSMIT);
-	rewind_requester(qp);
 }
 
 /* Shared memory loses nothing, so ask before counting: the peer may only be stopped. */

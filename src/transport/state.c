@@ -28,7 +28,7 @@ static void stop_requester(struct sv_qp *qp)
 	requester->setbacks.probing = false;
 	qp->draining = false;
 	if (qp->window)
-		sv_window_end_turn(qp);
+		sv_window_leave(qp);
 }
 
 static void stop_responder(struct sv_qp *qp)
@@ -106,7 +106,6 @@ static void enter_reset(struct sv_qp *qp)
 	qp->attr = (struct ibv_qp_attr){ .cap = qp->attr.cap };
 	qp->route = (struct sv_route){ 0 };
 	qp->doomed = false;
-	sv_list_init(&qp->requester.window_node);
 	sv_retry_init(qp);
 }
 

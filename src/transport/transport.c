@@ -6,6 +6,7 @@
 #include "transport/completer.h"
 #include "transport/datagram.h"
 #include "transport/forward.h"
+#include "transport/notification.h"
 #include "transport/probe.h"
 #include "transport/reply.h"
 #include "transport/requester.h"
@@ -104,6 +105,18 @@ static bool is_in_partition(const struct sv_packet *packet)
 	return (packet->pkey & PARTITION_BITS) == PARTITION_BITS;
 }
 
+static void take_accepted(struct sv_qp *qp, const struct sv_incoming *incoming)
+{
+	if (sv_unlikely(sv_is_marked(incoming)) && !incoming->slot)
+		sv_notification_owe(qp, &incoming->packet);
+	if (sv_packet_flags(&incoming->packet) & SV_IS_RESPONSE)
+		sv_completer_receive(SV_GENERAL, qp, incoming);
+	else if (qp->service == SV_SERVICE_UD)
+		receive_datagram(qp, incoming);
+	else
+		sv_responder_receive(SV_GENERAL, qp, incoming);
+}
+
 void sv_transport_receive(struct sv_shard *shard, const struct sv_incoming *incoming)
 {
 	const struct sv_packet *packet = &incoming->packet;
@@ -115,14 +128,14 @@ void sv_transport_receive(struct sv_shard *shard, const struct sv_incoming *inco
 		sv_count(shard, SV_COUNTER_BAD_PKEY);
 	else if (sv_unlikely(packet->dest_qp == SV_MULTICAST_QPN))
 		receive_multicast(shard, incoming);
+	else if (sv_unlikely(packet->opcode == SV_OP_CNP))
+		sv_notification_receive(
+			shard,
+			qp && sv_qp_can_receive(qp) && comes_from_peer(qp, incoming) ? qp : NULL);
 	else if (sv_unlikely(!accepts(qp, incoming)))
 		drop_misaddressed(shard, packet);
-	else if (sv_packet_flags(packet) & SV_IS_RESPONSE)
-		sv_completer_receive(SV_GENERAL, qp, incoming);
-	else if (qp->service == SV_SERVICE_UD)
-		receive_datagram(qp, incoming);
 	else
-		sv_responder_receive(SV_GENERAL, qp, incoming);
+		take_accepted(qp, incoming);
 }
 
 bool sv_transport_receive_short(enum sv_instance in, struct sv_shard *shard,

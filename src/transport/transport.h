@@ -1,9 +1,11 @@
 /*
  * The InfiniBand transport, as the engine and a simulation drive it. It does no I/O and reads no
- * clock: packets come in as arguments, go out when they are pulled, and time is shard->timers.
+ * clock: packets come in as arguments and go out when they are pulled, and the driver keeps the
+ * time.
  *
  * After handing it packets, timers or work requests, the driver empties two lists: shard->acking,
- * with sv_transport_take_ack(), and shard->ready, with sv_transport_next().
+ * with sv_transport_take_ack() and sv_notification_take(), and shard->ready, with
+ * sv_transport_next().
  */
 #ifndef SV_TRANSPORT_TRANSPORT_H
 #define SV_TRANSPORT_TRANSPORT_H

@@ -67,6 +67,7 @@ static void free_id(struct sv_ucma_id *id)
 
 	/* The port goes first: the peer may want it as soon as it hears from us. */
 	sv_ucma_stop_listening(id);
+	sv_neighbour_cancel(&id->neighbour);
 	sv_ports_release(&id->binding);
 	if (id->connection)
 		sv_cm_release(id->connection);
@@ -96,6 +97,7 @@ const char *sv_ucma_id_state_name(const struct sv_ucma_id *id)
 	static const char *const names[] = {
 		[SV_ID_IDLE] = "IDLE",
 		[SV_ID_BOUND] = "BOUND",
+		[SV_ID_RESOLVING] = "RESOLVING",
 		[SV_ID_ADDR_RESOLVED] = "ADDR_RESOLVED",
 		[SV_ID_ROUTE_RESOLVED] = "ROUTE_RESOLVED",
 		[SV_ID_LISTENING] = "LISTENING",

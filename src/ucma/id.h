@@ -3,10 +3,12 @@
 #define SV_UCMA_ID_H
 
 #include "ucma/channel.h"
+#include "ucma/neighbour.h"
 
 enum sv_id_state {
 	SV_ID_IDLE,
 	SV_ID_BOUND,
+	SV_ID_RESOLVING, /* It waits for a neighbour to answer. */
 	SV_ID_ADDR_RESOLVED,
 	SV_ID_ROUTE_RESOLVED,
 	SV_ID_LISTENING,
@@ -40,6 +42,7 @@ struct sv_ucma_id {
 	struct sv_binding *mirrors; /* A wildcard listener's, by QP 1; or NULL. */
 	struct sv_address destination;
 	struct sv_route route;
+	struct sv_neighbour_wait neighbour;
 	enum ibv_mtu mtu;
 	uint8_t packet_lifetime;
 	uint32_t qkey;

@@ -1,5 +1,7 @@
 #include "ucma/resolve.h"
 
+#include "device/ah.h"
+
 int sv_ucma_first_gid_like(const struct sv_device *device, const union ibv_gid *gid)
 {
 	const struct sv_gid_entry *gids = device->port.gids;
@@ -297,9 +299,43 @@ static int prepare_source(struct sv_ucma_id *id, const struct sv_address *source
 	return id->state == SV_ID_IDLE ? bind_id(id, source, false) : 0;
 }
 
+static int find_next_hop(struct sv_ucma_id *id)
+{
+	id->neighbour.hop = (struct sv_next_hop){ 0 };
+	if ((id->route.flags & SV_ROUTE_LOCAL) || sv_gid_is_multicast(&id->route.dgid) ||
+	    !sv_next_hop_find(&id->neighbour.hop, &id->route,
+			      sv_interface_towards(id->device, &id->route.dgid)))
+		return 0;
+	return explain_no_route(id, ENETUNREACH, "the device's interface has no route to it");
+}
+
+static void finish_resolving(struct sv_ucma_id *id, int error)
+{
+	id->state = error ? SV_ID_BOUND : SV_ID_ADDR_RESOLVED;
+	if (!error) {
+		id->has_device = true;
+		/* It will never listen now, so an ephemeral port needs no descriptor. */
+		if (id->binding.block)
+			sv_ports_withdraw(&id->binding);
+	} else if (id->binding.block && !id->binding.scope_name.inode) {
+		/* It still may listen, so its port must be known. */
+		sv_ports_bind(id->ports, &id->binding, true);
+	}
+	sv_ucma_post(id, error ? SV_UCMA_ADDR_ERROR : SV_UCMA_ADDR_RESOLVED, -error);
+}
+
+static void take_neighbours_answer(struct sv_neighbour_wait *wait, bool answered)
+{
+	struct sv_ucma_id *id = sv_container_of(wait, struct sv_ucma_id, neighbour);
+
+	finish_resolving(id, answered ? 0
+				      : explain_no_route(id, ETIMEDOUT,
+							 "no neighbour answered for it in time"));
+}
+
 /* A `source` whose family is 0 was not given. */
 static int resolve(struct sv_ucma_call *call, const void *source_name, size_t source_size,
-		   const void *destination_name, size_t destination_size)
+		   const void *destination_name, size_t destination_size, uint32_t timeout_ms)
 {
 	struct sv_ucma_id *id = call->id;
 	struct sv_address destination;
@@ -321,17 +357,16 @@ static int resolve(struct sv_ucma_call *call, const void *source_name, size_t so
 		return error;
 	id->destination = destination;
 	error = find_route(id);
-	if (!error) {
-		id->state = SV_ID_ADDR_RESOLVED;
-		id->has_device = true;
-		/* It will never listen now, so an ephemeral port needs no descriptor. */
-		if (id->binding.block)
-			sv_ports_withdraw(&id->binding);
-	} else if (id->binding.block && !id->binding.scope_name.inode) {
-		/* It still may listen, so its port must be known. */
-		sv_ports_bind(id->ports, &id->binding, true);
+	if (!error)
+		error = find_next_hop(id);
+	if (error || sv_next_hop_is_resolved(&id->neighbour.hop)) {
+		finish_resolving(id, error);
+		return 0;
 	}
-	sv_ucma_post(id, error ? SV_UCMA_ADDR_ERROR : SV_UCMA_ADDR_RESOLVED, -error);
+	id->state = SV_ID_RESOLVING;
+	id->neighbour.timers = &id->ucma->gsis[0].shard->timers;
+	id->neighbour.end = take_neighbours_answer;
+	sv_neighbour_await(&id->neighbour, timeout_ms * SV_MILLISECOND);
 	return 0;
 }
 
@@ -340,14 +375,15 @@ int sv_ucma_resolve_ip(struct sv_ucma_call *call)
 	const struct rdma_ucm_resolve_ip *in = &call->in.resolve_ip;
 
 	return resolve(call, &in->src_addr, sizeof(in->src_addr), &in->dst_addr,
-		       sizeof(in->dst_addr));
+		       sizeof(in->dst_addr), in->timeout_ms);
 }
 
 int sv_ucma_resolve_addr(struct sv_ucma_call *call)
 {
 	const struct rdma_ucm_resolve_addr *in = &call->in.resolve_addr;
 
-	return resolve(call, &in->src_addr, in->src_size, &in->dst_addr, in->dst_size);
+	return resolve(call, &in->src_addr, in->src_size, &in->dst_addr, in->dst_size,
+		       in->timeout_ms);
 }
 
 void sv_ucma_finish_route(struct sv_ucma_id *id, enum ibv_mtu mtu)

@@ -1,7 +1,6 @@
 #include "verbs/reach.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 
 #include "device/ah.h"
 #include "host/next_hop.h"
@@ -21,14 +20,6 @@ static int explain(struct sv_device *device, const struct sv_route *route, int e
 	return error;
 }
 
-/* `--addr` leaves the interface to the routing table, where there is a choice. */
-static uint32_t interface_for(const struct sv_device *device, const union ibv_gid *destination)
-{
-	bool link_local = IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)destination->raw);
-
-	return device->config.has_addr && !link_local ? 0 : device->port.ifindex;
-}
-
 int sv_reach(struct sv_device *device, struct ibv_ah_attr *attr)
 {
 	struct sv_next_hop hop = { 0 };
@@ -42,7 +33,7 @@ int sv_reach(struct sv_device *device, struct ibv_ah_attr *attr)
 	if (sv_gid_is_ipv4(&route.sgid) != sv_gid_is_ipv4(&route.dgid))
 		return explain(device, &route, EINVAL);
 
-	uint32_t interface = interface_for(device, &route.dgid);
+	uint32_t interface = sv_interface_towards(device, &route.dgid);
 	const char *verb = sv_pause_verb(device);
 	int error = sv_next_hop_find(&hop, &route, interface) ? ENETUNREACH : 0;
 

@@ -147,6 +147,26 @@ static void an_address_with_no_route_does_not_resolve(int rank)
 	expect_log("192.0.2.1 cannot be reached");
 }
 
+static void an_absent_host_does_not_resolve(int rank)
+{
+	join_hosts(1500);
+	if (rank != CLIENT)
+		return;
+
+	struct rdma_cm_id *id = new_id(new_channel(), RDMA_PS_TCP);
+	struct rdma_cm_id *abandoned = new_id(id->channel, RDMA_PS_TCP);
+	uint64_t start = now_ms();
+
+	expect_cm_ok(rdma_resolve_addr(abandoned, NULL, address("10.88.0.78", PORT), 100));
+	expect_cm_ok(rdma_resolve_addr(id, NULL, address("10.88.0.77", PORT), 300));
+	drop_id(abandoned);
+	assert_int_equal(expect_cm_event(id->channel, ADDR_ERROR).cm.status, -ETIMEDOUT);
+	assert_true(now_ms() - start >= 299);
+	expect_log("no neighbour answered");
+	expect_cm_ok(rdma_resolve_addr(id, NULL, address("10.88.0.2", PORT), RESOLVE_TIMEOUT_MS));
+	expect_cm_event(id->channel, ADDR_RESOLVED);
+}
+
 static void two_loopback_addresses_are_two_hosts(int rank)
 {
 	expect_cm_ok(setenv("SOFTVERBS_ADDR", rank == SERVER ? "127.0.0.2" : "127.0.0.3", 1));
@@ -170,6 +190,7 @@ int main(int argc, char **argv)
 		SCENARIO(a_process_that_exits_says_so, 2),
 		SCENARIO(loopback_is_this_host_and_binding_it_gives_no_device, 2),
 		SCENARIO(an_address_with_no_route_does_not_resolve, 2),
+		SCENARIO(an_absent_host_does_not_resolve, 2),
 		SCENARIO(two_loopback_addresses_are_two_hosts, 2),
 	};
 

@@ -43,6 +43,7 @@ enum {
 	FULL_PACKET = 1 << 4,
 	THEN_TRANSMIT = 1 << 5,
 	THEN_WAIT = 1 << 6,
+	MARKED = 1 << 7,
 };
 
 /* Beside the QP's type, in the first byte. */
@@ -80,6 +81,7 @@ struct fixture {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct sv_route route = { .hop_limit = 64 };
+static const struct sv_route marked_route = { .traffic_class = SV_ECN_CONGESTED };
 
 static bool tell_nobody(struct sv_shard *shard, uint16_t slot, enum sv_control_opcode opcode,
 			const struct iovec *parts, unsigned int count)
@@ -97,6 +99,11 @@ static bool reach_anybody(struct sv_qp *qp, struct sv_reason *reason)
 static void tell_no_holder(struct sv_qp *qp, enum ibv_event_type type)
 {
 	(void)qp, (void)type;
+}
+
+static uint64_t now(struct sv_shard *shard)
+{
+	return sv_container_of(shard, struct fixture, shard)->now;
 }
 
 static void *allocate(size_t size)
@@ -242,7 +249,8 @@ static void make_qp(struct fixture *f, enum ibv_qp_type type)
 
 static struct fixture *set_up(uint8_t choice)
 {
-	static const struct sv_messenger messenger = { tell_nobody, reach_anybody, tell_no_holder };
+	static const struct sv_messenger messenger = { tell_nobody, reach_anybody, tell_no_holder,
+						       now };
 	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
 						  IBV_QPT_XRC_RECV };
 	static struct sv_config config;
@@ -263,7 +271,7 @@ static struct fixture *set_up(uint8_t choice)
 				.entries = allocate(CQES * sizeof(struct sv_cqe)),
 				.mask = CQES - 1,
 				.capacity = CQES };
-	sv_window_init(&f->window, SV_WINDOW_READ_SIZE);
+	sv_window_init(&f->window, &f->shard, 64 * 1024);
 	make_regions(f);
 	make_qp(f, type);
 	if (type == IBV_QPT_XRC_RECV)
@@ -344,7 +352,7 @@ static void receive(struct fixture *f, const uint8_t *record)
 	unsigned int flags = record[0];
 	uint8_t opcode = record[RECORD_PREFIX];
 
-	if (flags & ADDRESS_IT)
+	if (flags & ADDRESS_IT && opcode != SV_OP_CNP)
 		opcode = f->qp.service | (opcode & ~SV_SERVICE_MASK);
 
 	const struct sv_opcode_info *info = &sv_opcodes[opcode];
@@ -352,7 +360,8 @@ static void receive(struct fixture *f, const uint8_t *record)
 	size_t size = SV_MAX(info->header_size, SV_BTH_SIZE) +
 		      (info->flags & SV_HAS_PAYLOAD ? 4 * words : 0);
 	uint8_t *datagram = allocate(size);
-	struct sv_incoming incoming = { .route = &route };
+	struct sv_incoming incoming = { .route = flags & MARKED && !f->is_local ? &marked_route
+										: &route };
 
 	memset(datagram, PAINT, size);
 	memcpy(datagram, record + RECORD_PREFIX, SV_MIN(size, RECORD_BYTES));

@@ -7,6 +7,10 @@ sv_scenario_test(net_traffic SOURCES traffic.c old_kernel.c LIBRARIES net_hosts 
   LABELS no-tsan TIMEOUT 400)
 set_target_properties(net_traffic PROPERTIES ENABLE_EXPORTS ON)
 
+sv_scenario_test(net_conditions SOURCES conditions.c old_kernel.c LIBRARIES net_hosts SHM_ONLY
+  LABELS no-tsan TIMEOUT 400)
+set_target_properties(net_conditions PROPERTIES ENABLE_EXPORTS ON)
+
 sv_scenario_test(net_datagrams SOURCES datagrams.c LIBRARIES net_hosts SHM_ONLY)
 sv_scenario_test(net_port SOURCES port.c LIBRARIES net_hosts SHM_ONLY)
 sv_scenario_test(net_routes SOURCES routes.c LIBRARIES net_hosts SHM_ONLY)

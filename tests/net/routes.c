@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "net/hosts.h"
+#include "support/pair.h"
 
 enum {
 	ROUTER = 2
@@ -47,6 +48,25 @@ static void a_connection_crosses_a_router(int rank)
 	expect_success(side.recv_cq, 1);
 }
 
+/* The routing table prefers the other, on which the peer does not listen. */
+static void packets_leave_by_the_named_of_two_interfaces(int rank)
+{
+	struct side side;
+
+	join_hosts(1500);
+	if (rank == 0)
+		shell("ip link add other type veth peer name other netns %d", peer_pid(1));
+	barrier();
+	shell("ip addr add 10.88.0.1%d/24 dev other; ip link set other up;"
+	      "echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore;"
+	      "ip route add 10.88.0.0/25 dev other",
+	      rank);
+	barrier();
+	shell("ip route get 10.88.0.%d | grep -q 'dev other'", 2 - rank);
+	side_open_connected(&side, NULL);
+	expect_send_works(&side, 5000);
+}
+
 static void expect_unreachable(struct side *side, const char *address, int error, const char *why)
 {
 	const int mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
@@ -83,6 +103,7 @@ int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		SCENARIO(a_connection_crosses_a_router, 3),
+		SCENARIO(packets_leave_by_the_named_of_two_interfaces, 2),
 		SCENARIO(an_unreachable_address_is_refused, 2),
 	};
 

@@ -185,6 +185,11 @@ static bool reach(struct sv_qp *qp, struct sv_reason *reason)
 	return true;
 }
 
+static uint64_t now(struct sv_shard *shard)
+{
+	return sv_container_of(shard, struct side, shard)->world->now;
+}
+
 static void transmit(struct side *side)
 {
 	struct sv_shard *shard = &side->shard;
@@ -348,7 +353,7 @@ static void make_plan(struct side *side)
 
 static void build_device(struct side *side, uint16_t slot)
 {
-	static const struct sv_messenger messenger = { .tell = tell, .reach = reach };
+	static const struct sv_messenger messenger = { .tell = tell, .reach = reach, .now = now };
 	static struct sv_config config;
 
 	sv_config_defaults(&config);
@@ -422,7 +427,7 @@ static void connect_qp(struct side *side, enum ibv_mtu mtu, uint32_t psn)
 	};
 	qp->route.flags = SV_ROUTE_LOCAL;
 	if (side->world->conditions.network) {
-		sv_window_init(&side->window, 512 * 1024);
+		sv_window_init(&side->window, &side->shard, 512 * 1024);
 		qp->window = &side->window;
 	}
 	sv_qp_enter(qp, IBV_QPS_RTR);

@@ -49,7 +49,7 @@ static void arrive(struct sv_udp_receiver *from, const struct sv_udp_arrival *ar
 
 	(void)from;
 	got.packets[got.count++] = incoming->packet;
-	got.congested += arrival->congested;
+	got.congested += (arrival->incoming.route->traffic_class & SV_ECN_MASK) == SV_ECN_CONGESTED;
 	got.route = *incoming->route;
 	memcpy(got.bytes + got.size, incoming->payload, incoming->packet.length);
 	got.size += incoming->packet.length;

@@ -320,8 +320,6 @@ static void a_small_message_passes_the_streams_of_other_qps(int rank)
 	struct side side;
 	unsigned int before = 0;
 
-	if (!over_shared_memory())
-		peer_skip("the network has a window, which is not passed");
 	side_open_connected(&side, &(struct side_options){ .depth = 2 * STREAMS });
 	post_recv(&side, 0, 0, 8);
 	for (struct side *stream = streams; stream < streams + STREAMS; stream++) {

@@ -1,4 +1,4 @@
-# The programs that bench/run starts beside perftest and UCX. All but floors use only public
+# The programs that bench/run starts beside perftest and UCX. All but floors and windowless use only public
 # interfaces.
 
 add_library(bench_measure STATIC measure.c)
@@ -17,6 +17,9 @@ target_link_libraries(instructions PRIVATE bench_measure sv::ibverbs)
 
 add_executable(crowd crowd.c connection.c)
 target_link_libraries(crowd PRIVATE bench_measure sv::ibverbs)
+
+add_executable(windowless windowless.c connection.c)
+target_link_libraries(windowless PRIVATE bench_measure sv_internal sv::ibverbs)
 
 add_executable(cm_rate cm_rate.c)
 target_link_libraries(cm_rate PRIVATE bench_measure sv::rdmacm sv::ibverbs)

@@ -22,6 +22,7 @@ void node_open(struct node *node)
 	REQUIRE(node->context);
 	ibv_free_device_list(devices);
 	REQUIRE(ibv_query_gid(node->context, PORT, 0, &node->gid) == 0);
+	node->mtu = IBV_MTU_1024;
 	node->pd = ibv_alloc_pd(node->context);
 	node->cq = ibv_create_cq(node->context, CQ_DEPTH, NULL, NULL, 0);
 	REQUIRE(node->pd && node->cq);
@@ -62,7 +63,7 @@ void node_connect_qp(struct node *node, struct ibv_qp *qp, uint32_t remote_qpn)
 		.max_rd_atomic = 1,
 		.max_dest_rd_atomic = 1,
 		.ah_attr = { .is_global = 1, .port_num = PORT, .grh = { .dgid = node->gid, .hop_limit = 1 }, },
-		.path_mtu = IBV_MTU_1024,
+		.path_mtu = node->mtu,
 		.dest_qp_num = remote_qpn,
 		.min_rnr_timer = 12,
 		.timeout = 14,

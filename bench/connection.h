@@ -13,7 +13,8 @@ struct node {
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
 	struct ibv_mr *mr;
-	union ibv_gid gid;
+	union ibv_gid gid; /* These two are what its QPs connect to, and with. */
+	enum ibv_mtu mtu;
 	uint64_t message;
 };
 

@@ -114,9 +114,9 @@ def _reported(name: str, output: str) -> Figure:
     return Figure(float(_find(rf"^{name} (\S+)$", output)[0]), float(p99[1]) if p99 else None)
 
 
-def program(command: str, name: str) -> Probe:
+def program(command: str, name: str, *options: str) -> Probe:
     """The figure that one of this folder's programs reports under a name, on softverbs."""
-    return lambda: _reported(name, run([*on_device(), *_program(command)], DEADLINE))
+    return lambda: _reported(name, run([*on_device(*options), *_program(command)], DEADLINE))
 
 
 def endpoint_latency(round_trips: int) -> Probe:

@@ -73,10 +73,18 @@ NETWORK = Group("network", "A veth pair with MTU 9000, beside UCX over TCP", [
         "tag_lat", ucx_latency(JUMBO, UCX_TCP, "-t tag_lat", 8, 30_000), at_most=1.5),
     Row("net_write_lat", "ib_write_lat, 8 B", "us",
         perftest_latency(JUMBO, "ib_write_lat", 8, 10_000),
-        "ucp_put_lat", ucx_latency(JUMBO, UCX_TCP, "-t ucp_put_lat", 8, 10_000), at_most=1.0),
+        "ucp_put_lat", ucx_latency(JUMBO, UCX_TCP, "-t ucp_put_lat", 8, 10_000), at_most=0.9),
     Row("net_write_bw", "ib_write_bw, 64 KiB", "GB/s",
         perftest_bandwidth(JUMBO, "ib_write_bw", 64 * KIB, 30_000),
-        "tag_bw", ucx_bandwidth(JUMBO, UCX_TCP, "-t tag_bw", 64 * KIB, 30_000), at_least=1.2),
+        "tag_bw", ucx_bandwidth(JUMBO, UCX_TCP, "-t tag_bw", 64 * KIB, 30_000), at_least=1.5),
+    Row("net_beside_bulk", "latency beside 1,024 bulk QPs, on lo", "us",
+        program("crowd 1024", "median_us", "--no-shm"),
+        "1 QP", program("crowd 1", "median_us", "--no-shm")),
+    *(Row(f"windowless_{rate}_{kind}", f"from a sender with no window, {kind}", "Gbit/s",
+          program(f"windowless {rate} {kind}", "gigabits_per_second", "--addr=127.0.0.2"),
+          f"offered at up to {rate}",
+          program(f"windowless {rate} {kind}", "offered_gigabits_per_second", "--addr=127.0.0.2"))
+      for rate, kind in ((2, "plain"), (100, "plain"), (100, "ecn"))),
 ])
 
 SCALE = Group("scale", "Scale, on one host", [

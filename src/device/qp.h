@@ -15,7 +15,8 @@
 struct sv_share {
 	struct sv_list waiting_node;
 	struct sv_list flying_node;
-	uint32_t charged; /* Its part of the window's in_flight. */
+	uint32_t charged;     /* Its part of the window's in_flight. */
+	uint32_t unrequested; /* Bytes sent since it last asked for an ACK. */
 	uint32_t timed_psn;
 	uint64_t timed_at;
 	uint64_t heard_at; /* Or when it began to wait for an answer. */

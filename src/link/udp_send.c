@@ -393,7 +393,8 @@ enum sv_send_result sv_udp_send(struct sv_udp_sender *sender, const struct sv_ou
 		load_burst(&loading);
 	else if (!load_guarded(&loading))
 		return SV_SEND_FAULT;
-	if (sender->used >= FLUSH_THRESHOLD)
+	/* The rest of a message would share this train. */
+	if (sender->used >= FLUSH_THRESHOLD && (sv_packet_flags(&outgoing->packet) & SV_IS_LAST))
 		sv_udp_flush(sender);
 	return SV_SEND_DONE;
 }

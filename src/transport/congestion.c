@@ -20,6 +20,7 @@
 enum {
 	SMALLEST_PACKET = 256,
 	STEP_DIVISOR = 48,
+	FEW_PACKETS = 32,
 };
 
 void sv_congestion_init(struct sv_congestion *congestion, uint32_t buffer)
@@ -124,7 +125,9 @@ void sv_congestion_sample(struct sv_congestion *congestion, uint64_t now, uint64
 	if (sent_at < congestion->round_began)
 		return;
 
-	uint64_t longest = SV_MAX(tolerance, with_short_queue(rtt));
+	/* A latecomer takes the queue that it found for distance. A reduction must more than empty
+	 * its own, so that it learns better. */
+	uint64_t longest = SV_MAX(tolerance, rtt->least + rtt->least / 8);
 	/* A peer that was descheduled answers all at once, and a slow link little by little. */
 	bool was_draining = rtt->latest > congestion->longest_silence + tolerance / 8;
 
@@ -154,10 +157,14 @@ void sv_congestion_lose(struct sv_congestion *congestion, uint64_t now, bool is_
 {
 	bool is_starting = congestion->window < congestion->threshold;
 
+	/* With a few packets on a short path, a timer would cost more than another loss. */
+	congestion->has_overflowed = congestion->rtt.least >= PACED_FROM ||
+				     congestion->window > FEW_PACKETS * (double)congestion->packet;
 	reduce(congestion, now, is_starting ? 1 / congestion->start_gain : REDUCTION);
 	/* A repeat must not meet the queue that has just overflowed: no NAK would tell of its loss.
 	 */
-	congestion->tokens = is_tail ? congestion->packet : -congestion->window / 16;
+	congestion->tokens = is_tail || !congestion->has_overflowed ? congestion->packet
+								    : -congestion->window / 16;
 	congestion->tokens_at = now;
 	if (is_tail)
 		congestion->window = congestion->packet;
@@ -184,7 +191,8 @@ uint64_t sv_congestion_pace(struct sv_congestion *congestion, uint64_t now, bool
 	const struct sv_round_trip *rtt = &congestion->rtt;
 	bool is_recovering = now < congestion->recovers_until;
 
-	if (!rtt->least || (rtt->least < PACED_FROM && !is_recovering))
+	if (!rtt->least ||
+	    (rtt->least < PACED_FROM && !(is_recovering && congestion->has_overflowed)))
 		return UINT64_MAX;
 
 	/* After a loss, the queue is full of packets that will be discarded: do not outrun it. */

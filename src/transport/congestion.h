@@ -34,6 +34,7 @@ struct sv_congestion {
 	uint64_t longest_silence; /* In this round. */
 	uint32_t quiet_rounds;	  /* Since the last reduction. */
 	uint64_t recovers_until;  /* Losses before this belong to the last reduction. */
+	bool has_overflowed;	  /* The last loss looked like that of a full queue. */
 
 	double tokens; /* What pacing allowed at `tokens_at`. */
 	uint64_t tokens_at;

@@ -197,7 +197,8 @@ static SV_INLINE bool next_data(enum sv_instance in, struct sv_qp *qp, struct sv
 	packet->immediate = wqe->immediate;
 	if (last && (wqe->flags & IBV_SEND_SOLICITED))
 		packet->flags |= SV_PACKET_SOLICITED;
-	if (sv_is_reliable_in(in, qp))
+	if (sv_is_reliable_in(in, qp) &&
+	    (last || !qp->window || sv_window_wants_ack(qp, packet->length)))
 		packet->flags |= SV_PACKET_ACK_REQUEST;
 	if (sv_service_in(in, qp) == SV_SERVICE_UD) {
 		address_datagram(qp, wqe, outgoing);
@@ -274,7 +275,7 @@ static SV_INLINE uint32_t room_for(enum sv_instance in, struct sv_qp *qp,
 		uint32_t packets = awaits_response(in, wqe) ? request_span(in, qp, wqe) : 1;
 
 		return sv_window_room(qp, packets << qp->mtu_shift,
-				      wqe->length <= SV_SMALL_MESSAGE);
+				      wqe->length - (packets_sent(in, qp, wqe) << qp->mtu_shift));
 	}
 	if (sv_service_in(in, qp) == SV_SERVICE_XRC &&
 	    sv_psn_span(requester->unacked, requester->next) >= (uint32_t)SV_XRC_FLIGHT >>
@@ -328,7 +329,7 @@ void sv_requester_sent(enum sv_instance in, struct sv_qp *qp, const struct sv_se
 				       sv_psn_span(requester->unacked, requester->fresh))
 		requester->fresh = requester->next;
 	if (sv_window_in(in, qp))
-		sv_window_sent(qp, count, awaits ? first : sv_psn_add(first, count - 1), is_fresh);
+		sv_window_sent(qp, packet, count, is_fresh);
 	if (!requester->timer.running)
 		sv_retry_start_timer(qp);
 }

@@ -89,6 +89,7 @@ static void rewind_requester(struct sv_qp *qp)
 	requester->setbacks.probing = false;
 	qp->sq.next = qp->sq.done;
 	sv_timer_stop(&qp->shard->timers, &requester->timer);
+	qp->share.unrequested = 0;
 	if (qp->window)
 		sv_window_end_turn(qp);
 	sv_qp_wake(qp);

@@ -174,7 +174,7 @@ static uint64_t paced_room(struct sv_window *window)
 	return room;
 }
 
-uint32_t sv_window_room(struct sv_qp *qp, uint32_t least, bool is_small)
+static uint32_t find_room(struct sv_qp *qp, uint32_t least, uint32_t left)
 {
 	struct sv_window *window = qp->window;
 	const struct sv_qp *first = first_waiting(window);
@@ -186,12 +186,14 @@ uint32_t sv_window_room(struct sv_qp *qp, uint32_t least, bool is_small)
 		sv_window_end_turn(qp);
 		return 0;
 	}
-	if (qp->share.is_silent || (is_small && !own && has_reserve(window)))
+	if (qp->share.is_silent || (left <= SV_SMALL_MESSAGE && !own && has_reserve(window)))
 		return least;
 
 	uint64_t size = size_of(window);
+	/* Taking every sliver that an ACK frees would cut the stream into ever smaller trains. */
+	uint64_t wanted = SV_MAX(SV_MIN(SV_MIN(left, SV_MAX_BURST), size / 8), least);
 
-	if ((first && first != qp) || (window->in_flight && window->in_flight + least > size))
+	if ((first && first != qp) || (window->in_flight && window->in_flight + wanted > size))
 		return wait_in_line(qp);
 
 	uint64_t room = paced_room(window);
@@ -199,17 +201,44 @@ uint32_t sv_window_room(struct sv_qp *qp, uint32_t least, bool is_small)
 	if (!room)
 		return wait_in_line(qp);
 	room = SV_MIN(room, SV_MIN(size - SV_MIN(size, window->in_flight), limit_of(qp) - own));
-	/* Each burst draws an ACK, and several in a window keep it moving. */
+	/* Several ACKs in a window keep it moving. */
 	room = SV_MIN(room, SV_MIN(size, limit_of(qp)) / 2);
 	return (uint32_t)SV_MAX(SV_MIN(room, SV_MAX_BURST), least);
 }
 
-void sv_window_sent(struct sv_qp *qp, uint32_t count, uint32_t answered, bool is_fresh)
+/* An eighth of the window, or less for a QP that is held back by itself. */
+static uint64_t most_unrequested(const struct sv_qp *qp)
+{
+	return qp->share.is_silent || qp->share.limit ? 0 : size_of(qp->window) / 8;
+}
+
+uint32_t sv_window_room(struct sv_qp *qp, uint32_t least, uint32_t left)
+{
+	uint32_t room = find_room(qp, least, left);
+
+	if (room || !qp->share.unrequested)
+		return room;
+	/* It must not wait with packets that nobody will answer, so one more asks for an ACK. */
+	qp->share.unrequested = UINT32_MAX;
+	return least;
+}
+
+bool sv_window_wants_ack(const struct sv_qp *qp, uint32_t length)
+{
+	const struct sv_qp *first = first_waiting(qp->window);
+
+	return (uint64_t)qp->share.unrequested + length >= most_unrequested(qp) ||
+	       (first && (first != qp || qp->share.waiting_node.next != &qp->window->waiting));
+}
+
+void sv_window_sent(struct sv_qp *qp, const struct sv_packet *packet, uint32_t count, bool is_fresh)
 {
 	struct sv_window *window = qp->window;
 	struct sv_share *share = &qp->share;
-	bool begins_timing = is_fresh && !share->is_timing;
+	bool asks = packet->flags & SV_PACKET_ACK_REQUEST;
+	bool begins_timing = asks && is_fresh && !share->is_timing;
 
+	share->unrequested = asks ? 0 : share->unrequested + packet->length;
 	if (!share->charged || begins_timing) {
 		uint64_t now = sv_shard_now(window->shard);
 
@@ -217,7 +246,7 @@ void sv_window_sent(struct sv_qp *qp, uint32_t count, uint32_t answered, bool is
 			share->heard_at = now;
 		if (begins_timing) {
 			share->timed_at = now;
-			share->timed_psn = answered;
+			share->timed_psn = sv_psn_add(packet->psn, sv_packet_count(packet) - 1);
 			share->is_timing = true;
 		}
 	}

@@ -36,10 +36,16 @@ void sv_window_leave(struct sv_qp *qp);
 
 /* How many packets one READ request of a WQE of so many should cover, as a power of two. */
 unsigned int sv_window_read_shift(const struct sv_qp *qp, uint32_t packets);
-/* How many bytes the QP may send now: at least `least`, or 0, and then it is woken in its turn. */
-uint32_t sv_window_room(struct sv_qp *qp, uint32_t least, bool is_small);
-/* The QP has sent the `count` PSNs before its next. The one at `answered` will draw an answer. */
-void sv_window_sent(struct sv_qp *qp, uint32_t count, uint32_t answered, bool is_fresh);
+/*
+ * How many bytes the QP may send now, of the `left` that its message has: at least `least`, or 0,
+ * and then it is woken in its turn.
+ */
+uint32_t sv_window_room(struct sv_qp *qp, uint32_t least, uint32_t left);
+/* Whether a burst that does not end its message should ask for an ACK. */
+bool sv_window_wants_ack(const struct sv_qp *qp, uint32_t length);
+/* The QP has sent a burst that takes `count` PSNs, perhaps for the first time. */
+void sv_window_sent(struct sv_qp *qp, const struct sv_packet *packet, uint32_t count,
+		    bool is_fresh);
 /* The QP needs no turn, or has gone back. Recounts what it has in flight. */
 void sv_window_end_turn(struct sv_qp *qp);
 

@@ -253,8 +253,7 @@ static void marks_on_the_way_bring_notifications(int rank)
 		shell("nft 'add table inet mark_all;"
 		      " add chain inet mark_all input { type filter hook prerouting priority 0; };"
 		      " add rule inet mark_all input ip ecn ect0 ip ecn set ce;"
-		      " add rule inet mark_all input meta nfproto ipv6 @nh,8,8 0x20 @nh,8,8 set "
-		      "0x30'");
+		      " add rule inet mark_all input ip6 ecn ect0 @nh,0,16 set 0x6030'");
 	side_open_connected(&side, &(struct side_options){ .gid_index = scenario_param() });
 	if (rank == REQUESTER)
 		stream(&side, IBV_WR_RDMA_WRITE, 32);

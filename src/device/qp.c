@@ -42,7 +42,9 @@ void sv_qp_set_state(struct sv_qp *qp, enum ibv_qp_state state)
 {
 	qp->state = state;
 	qp->short_type = suits_short_instances(qp) ? (uint8_t)qp->type : 0;
-	qp->short_length = SV_MIN(1U << qp->mtu_shift, qp->device->config.port.max_msg_sz);
+	qp->short_length =
+		SV_MIN(1U << SV_MIN(qp->mtu_shift, sv_mtu_shift(qp->device->port.active_mtu)),
+		       qp->device->config.port.max_msg_sz);
 }
 
 SV_NOINLINE void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type)

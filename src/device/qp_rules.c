@@ -122,7 +122,7 @@ static bool check_ranges(const struct sv_qp *qp, const struct ibv_qp_attr *attr,
 			 struct sv_reason *reason)
 {
 	const struct ibv_device_attr *limits = &qp->device->config.device.orig_attr;
-	/* Shared memory would carry the packets that a NIC's link loses. */
+	/* Otherwise the mistake shows only with the first packet that is too big. */
 	enum ibv_mtu largest_mtu = sv_has_quirk(&qp->device->config, SV_QUIRK_SMALL_MTU)
 					   ? qp->device->port.active_mtu
 					   : qp->device->config.port.max_mtu;

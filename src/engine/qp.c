@@ -140,8 +140,7 @@ bool sv_engine_modify_qp(struct sv_engine *engine, struct sv_qp *qp, const struc
 	 * again. */
 	if (mask & IBV_QP_AV)
 		sv_path_bind(engine, qp, NULL);
-	if ((mask & IBV_QP_PATH_MTU) && qp->path == &engine->network_path &&
-	    attr->path_mtu > engine->device->port.active_mtu)
+	if ((mask & IBV_QP_PATH_MTU) && attr->path_mtu > engine->device->port.active_mtu)
 		sv_explain(&engine->device->log, SV_LOG_WARN, SV_CAUSE_MTU_MISMATCH,
 			   "qp %#x: path_mtu %u is above the port's active MTU, %u, so full "
 			   "packets will be lost",

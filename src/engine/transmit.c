@@ -132,6 +132,25 @@ static enum sv_send_result send_datagram(struct sv_engine *engine,
 	return SV_SEND_DONE;
 }
 
+/* Shared memory would carry these, and so might an interface, but a NIC's port does not. */
+static bool exceeds_port(const struct sv_engine *engine, const struct sv_qp *qp,
+			 const struct sv_packet *burst)
+{
+	unsigned int port_shift = sv_mtu_shift(engine->device->port.active_mtu);
+
+	return qp->mtu_shift > port_shift && burst->length > 1U << port_shift;
+}
+
+static SV_COLD void discard_oversized(struct sv_engine *engine, const struct sv_qp *qp,
+				      const struct sv_packet *burst)
+{
+	engine->shard.counters[SV_COUNTER_SEND_DISCARDS] += sv_packet_count(burst);
+	sv_explain(&engine->device->log, SV_LOG_WARN, SV_CAUSE_PACKET_TOO_BIG,
+		   "qp %#x: its packets are lost: path_mtu is %u, and the port's active MTU is %u",
+		   qp->number, 1U << qp->mtu_shift,
+		   1U << sv_mtu_shift(engine->device->port.active_mtu));
+}
+
 /* Adds its cost to *spent. False if the QP has nothing to send now, or must wait for room. */
 static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
 				 struct sv_outgoing *outgoing, uint32_t *spent)
@@ -146,6 +165,8 @@ static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
 	}
 	if (qp->service == SV_SERVICE_UD)
 		result = send_datagram(engine, outgoing, &path);
+	else if (sv_unlikely(exceeds_port(engine, qp, &outgoing->packet)))
+		discard_oversized(engine, qp, &outgoing->packet);
 	else if ((path = connected_path(engine, qp)))
 		result = sv_path_send(path, outgoing);
 

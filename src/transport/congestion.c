@@ -125,9 +125,7 @@ void sv_congestion_sample(struct sv_congestion *congestion, uint64_t now, uint64
 	if (sent_at < congestion->round_began)
 		return;
 
-	/* A latecomer takes the queue that it found for distance. A reduction must more than empty
-	 * its own, so that it learns better. */
-	uint64_t longest = SV_MAX(tolerance, rtt->least + rtt->least / 8);
+	uint64_t longest = SV_MAX(tolerance, with_short_queue(rtt));
 	/* A peer that was descheduled answers all at once, and a slow link little by little. */
 	bool was_draining = rtt->latest > congestion->longest_silence + tolerance / 8;
 
@@ -201,7 +199,7 @@ uint64_t sv_congestion_pace(struct sv_congestion *congestion, uint64_t now, bool
 								   : 1.25;
 	double rate = gain * congestion->window / (double)SV_MIN(rtt->smoothed, 2 * rtt->latest);
 	double burst =
-		SV_MAX(SV_MIN(congestion->window / 16, rate * LONGEST_BURST), congestion->packet);
+		SV_MAX(SV_MIN(congestion->window / 32, rate * LONGEST_BURST), congestion->packet);
 	double most = has_waited ? SV_MAX(congestion->window, burst)
 				 : SV_MAX(2 * burst, congestion->tokens);
 

@@ -190,10 +190,8 @@ static uint32_t find_room(struct sv_qp *qp, uint32_t least, uint32_t left)
 		return least;
 
 	uint64_t size = size_of(window);
-	/* Taking every sliver that an ACK frees would cut the stream into ever smaller trains. */
-	uint64_t wanted = SV_MAX(SV_MIN(SV_MIN(left, SV_MAX_BURST), size / 8), least);
 
-	if ((first && first != qp) || (window->in_flight && window->in_flight + wanted > size))
+	if ((first && first != qp) || (window->in_flight && window->in_flight + least > size))
 		return wait_in_line(qp);
 
 	uint64_t room = paced_room(window);

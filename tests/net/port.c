@@ -115,6 +115,32 @@ static void a_packet_too_big_for_the_interface_is_explained(int rank)
 	}
 }
 
+/* Peers 0 and 2 share a host. The parameter is the peer of 0. */
+static void a_path_mtu_above_the_ports_fails_on_either_link(int rank)
+{
+	int other = rank ? 0 : scenario_param();
+	struct side side;
+
+	join_hosts(1500);
+	if (rank && rank != scenario_param())
+		return;
+	side_open(&side, NULL);
+	side_meet(&side, other);
+
+	struct ibv_qp_attr attr = side_attr(&side);
+
+	attr.path_mtu = IBV_MTU_4096;
+	attr.timeout = 12;
+	side_connect_with(&side, other, &attr);
+	if (rank)
+		return;
+	post_send(&side, IBV_WR_RDMA_WRITE, 1, 0, 1024);
+	expect_success(side.send_cq, 1);
+	post_send(&side, IBV_WR_RDMA_WRITE, 2, 0, 2048);
+	expect_wc(side.send_cq, 2, IBV_WC_RETRY_EXC_ERR);
+	expect_log("[packet-too-big]");
+}
+
 /* Whether a QP can be made. The device may refuse as early as its opening. */
 static bool device_starts(void)
 {
@@ -211,6 +237,8 @@ int main(int argc, char **argv)
 		SCENARIO(a_context_without_queues_hears_of_new_and_lost_addresses, 2),
 		SCENARIO(the_active_mtu_follows_the_interface, 2),
 		SCENARIO(a_deleted_interface_takes_the_port_down, 2),
+		SCENARIO_WITH(a_path_mtu_above_the_ports_fails_on_either_link, 3, 1),
+		SCENARIO_WITH(a_path_mtu_above_the_ports_fails_on_either_link, 3, 2),
 		SCENARIO(a_packet_too_big_for_the_interface_is_explained, 2),
 		SOLO(a_port_in_use_is_explained_and_can_be_tried_again),
 		SOLO(an_unknown_interface_is_named),

@@ -10,7 +10,8 @@ function(sv_room_sources result)
 endfunction()
 
 sv_room_sources(internal_sources
-  base explain config packet host device tap link cm transport engine check strict ucma verbs)
+  base explain config packet host device tap link cm transport engine control check strict ucma
+  verbs)
 sv_room_sources(front_sources abi shim)
 sv_room_sources(hook_sources shim)
 sv_room_sources(cli_sources cli runner)
@@ -71,6 +72,14 @@ set_target_properties(sv_alias PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTA
 set_target_properties(sv_library sv_alias PROPERTIES
   OUTPUT_NAME ibverbs LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${private_libdir})
 install(TARGETS sv_library sv_alias LIBRARY DESTINATION ${private_libdir})
+
+# The header through which a program reaches softverbs_control(). Nothing of ours is linked for it.
+add_library(sv_control INTERFACE)
+add_library(sv::control ALIAS sv_control)
+target_include_directories(sv_control INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(sv_control INTERFACE ${CMAKE_DL_LIBS})
+install(FILES ${PROJECT_SOURCE_DIR}/include/softverbs/control.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/softverbs)
 
 if(cli_sources)
   add_executable(softverbs ${cli_sources})

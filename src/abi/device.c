@@ -32,13 +32,23 @@ SV_COLD int sv_refuse_null(const char *verb)
 	return errno = EINVAL;
 }
 
-static int make_list(struct sv_device *device, struct ibv_device ***list)
+static int make_list(struct sv_device *device, struct ibv_device ***list, int *count)
 {
-	*list = calloc(device->config.device_count + 1, sizeof(struct ibv_device *));
+	struct sv_process *process = sv_process_of(device);
+
+	*list = calloc(process->device_count + 1, sizeof(struct ibv_device *));
 	if (!*list)
 		return sv_refuse_errno(&device->log, ENOMEM, "allocate the list");
-	for (unsigned int i = 0; i < device->config.device_count; i++)
-		(*list)[i] = sv_instance_device(i);
+
+	bool may_lack_one = !process->attends && sv_rules_may_remove_devices(process);
+
+	if (may_lack_one)
+		sv_process_attend(device);
+	for (unsigned int i = 0; i < process->device_count; i++)
+		if (!process->devices[i]->removed)
+			(*list)[(*count)++] = sv_instance_device(i);
+	if (may_lack_one)
+		sv_process_stop_if_unused(process);
 	return 0;
 }
 
@@ -46,11 +56,12 @@ SV_EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	struct sv_engine *engine = sv_instance();
 	struct ibv_device **list = NULL;
+	int count = 0;
 
 	if (engine)
-		SV_CALL_ON(engine, __func__, make_list(engine->device, &list));
+		SV_CALL_ON(engine, __func__, make_list(engine->device, &list, &count));
 	if (num_devices)
-		*num_devices = list ? (int)engine->process->device_count : 0;
+		*num_devices = count;
 	return list;
 }
 

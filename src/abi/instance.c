@@ -57,6 +57,7 @@ static void in_child(void)
 		sv_check_forked(process->devices[0]->checker);
 	for (unsigned int i = 0; i < process->device_count; i++)
 		sv_contexts_forked(process->devices[i]);
+	sv_rules_leave_board(process);
 	sv_process_release(process);
 	sv_last_thread_forked();
 	errno = saved;
@@ -127,6 +128,7 @@ static int create(void)
 				  reason.text);
 	}
 	process->attach_client = sv_ucma_attach;
+	process->tell_cm = sv_ucma_tell;
 	process->serve_request = sv_request_serve;
 	if (sv_observer_start(process) || (config.check && on_exit(note_exit_status, NULL)))
 		return ENOMEM;
@@ -153,6 +155,11 @@ struct sv_engine *sv_instance(void)
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = error ? error : saved;
 	return instance ? instance->engines[0] : NULL;
+}
+
+const struct sv_process *sv_instance_if_made(void)
+{
+	return instance;
 }
 
 struct ibv_device *sv_instance_device(unsigned int index)

@@ -111,7 +111,7 @@ enum {
 
 static bool is_few_words(size_t size)
 {
-	return size >= sizeof(uint64_t) && size <= MOST_IN_WORDS;
+	return MOST_IN_WORDS > 0 && size - sizeof(uint64_t) <= MOST_IN_WORDS - sizeof(uint64_t);
 }
 
 static void on_fault(int number, siginfo_t *info, void *context)

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 #include "cli/owner.h"
 
-bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_question *question)
+bool sv_prepare_to_ask(void)
 {
 	struct rlimit limit;
 
@@ -14,7 +14,12 @@ bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_ques
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &limit);
 	}
-	if (!sv_owner_declare())
+	return sv_owner_declare();
+}
+
+bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_question *question)
+{
+	if (!sv_prepare_to_ask())
 		return false;
 	return sv_survey_ask(survey, only, question) ||
 	       sv_fail(false, "cannot list the processes in " SV_SURVEY_LIST ": %m");

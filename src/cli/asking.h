@@ -7,4 +7,7 @@
 /* As sv_survey_ask(), but it allows itself the descriptors, and complains if it fails. */
 bool sv_ask_processes(struct sv_survey *survey, pid_t only, const struct sv_question *question);
 
+/* What that does first. False after a complaint. */
+bool sv_prepare_to_ask(void);
+
 #endif

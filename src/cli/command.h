@@ -17,6 +17,7 @@ int sv_command_run(int argc, char **argv);
 int sv_command_test(int argc, char **argv);
 int sv_command_status(int argc, char **argv);
 int sv_command_inject(int argc, char **argv);
+int sv_command_clear(int argc, char **argv);
 int sv_command_doctor(int argc, char **argv);
 
 /* Becomes the command. If it cannot, it complains and returns the exit status. */

@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/options.h"
-#include "explain/log.h"
+#include "control/control.h"
 
 static const struct command {
 	const char *name;
@@ -21,8 +21,10 @@ static const struct command {
 	  sv_command_test },
 	{ "status", "[--json] [--watch]",
 	  "show each process's queue pairs, counters and last errors", sv_command_status },
-	{ "inject", "PID RULE", "add a fault to a running process; `inject --help` has the rules",
-	  sv_command_inject },
+	{ "inject", SV_INJECT_ARGUMENTS,
+	  "add a fault to running processes; `inject --help` has the rules", sv_command_inject },
+	{ "clear", SV_CLEAR_ARGUMENTS, "remove one fault or all, and heal what they did",
+	  sv_command_clear },
 	{ "doctor", "[OPTION...]",
 	  "test and time the device, and say which fast paths this host allows",
 	  sv_command_doctor },

@@ -37,8 +37,10 @@ static const struct obstacle set_uid = {
 static const struct obstacle set_gid = { "is setgid" IGNORES_PRELOAD, USE_A_COPY };
 static const struct obstacle capabilities = { "has file capabilities" IGNORES_PRELOAD,
 					      USE_A_COPY ", since the device needs none" };
-static const struct obstacle static_link = { "is linked statically",
-					     "; dynamically linked programs that it starts will" };
+static const struct obstacle static_link = {
+	"is linked statically",
+	"; dynamically linked programs that it starts will, and --mount shows it sysfs"
+};
 static const struct obstacle musl = { "is linked with musl", "; softverbs needs glibc" };
 static const struct obstacle architecture = { "is for another architecture or word size", "" };
 

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/debugging.h"
 #include "cli/environment.h"
+#include "cli/mount.h"
 #include "cli/options.h"
 #include "cli/preloadable.h"
 
@@ -35,7 +36,7 @@ int sv_command_run(int argc, char **argv)
 		return sv_fail(SV_EXIT_USAGE, "no command to run; usage: " USAGE);
 	if (!sv_debugging_prepare(&config))
 		return SV_EXIT_USAGE;
-	if (!sv_environment_preload())
+	if (!sv_environment_preload() || !sv_mount_view(&config))
 		return EXIT_FAILURE;
 
 	const struct sv_log log = { .level = config.log_level, .file = config.log_file };

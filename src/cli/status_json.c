@@ -7,17 +7,6 @@
 #include "explain/names.h"
 #include "packet/route.h"
 
-union record {
-	struct sv_process_record process;
-	struct sv_device_record device;
-	struct sv_qp_record qp;
-	struct sv_cq_record cq;
-	struct sv_srq_record srq;
-	struct sv_region_record region;
-	struct sv_cm_id_record id;
-	struct sv_fault_record fault;
-};
-
 #define TEXT_OF(array) sv_text_json(array, sizeof(array))
 
 static void set_number(json_t *object, const char *key, uint64_t value)
@@ -48,7 +37,7 @@ static void describe_process(json_t *process, const struct sv_process_record *re
 	json_object_set_new(process, "time", json_real((double)record->time / SV_SECOND));
 }
 
-static json_t *describe_device(const union record *record)
+static json_t *describe_device(const union sv_any_record *record)
 {
 	const struct sv_device_record *device = &record->device;
 	json_t *counters = json_object();
@@ -56,11 +45,14 @@ static json_t *describe_device(const union record *record)
 	for (enum sv_counter counter = 0; counter < SV_COUNTER_COUNT; counter++)
 		set_number(counters, sv_counter_name(counter), device->counters[counter]);
 	return json_pack("{s:o, s:o, s:s, s:o}", "device", TEXT_OF(device->name), "address",
-			 address_of(&device->gid), "port", device->port_active ? "ACTIVE" : "DOWN",
+			 address_of(&device->gid), "port",
+			 device->is_removed    ? "REMOVED"
+			 : device->port_active ? "ACTIVE"
+					       : "DOWN",
 			 "counters", counters);
 }
 
-static json_t *describe_qp(const union record *record)
+static json_t *describe_qp(const union sv_any_record *record)
 {
 	const struct sv_qp_record *qp = &record->qp;
 	json_t *object = json_pack("{s:i, s:s, s:s, s:n, s:n, s:n}", "qp_num", (int)qp->number,
@@ -96,7 +88,7 @@ static json_t *describe_qp(const union record *record)
 	return object;
 }
 
-static json_t *describe_cq(const union record *record)
+static json_t *describe_cq(const union sv_any_record *record)
 {
 	const struct sv_cq_record *cq = &record->cq;
 
@@ -106,7 +98,7 @@ static json_t *describe_cq(const union record *record)
 			 (int)cq->unacknowledged);
 }
 
-static json_t *describe_srq(const union record *record)
+static json_t *describe_srq(const union sv_any_record *record)
 {
 	json_t *object = json_object();
 
@@ -117,7 +109,7 @@ static json_t *describe_srq(const union record *record)
 	return object;
 }
 
-static json_t *describe_region(const union record *record)
+static json_t *describe_region(const union sv_any_record *record)
 {
 	json_t *object = json_object();
 	struct sv_names names;
@@ -132,7 +124,7 @@ static json_t *describe_region(const union record *record)
 	return object;
 }
 
-static json_t *describe_listener(const union record *record)
+static json_t *describe_listener(const union sv_any_record *record)
 {
 	const struct sv_cm_id_record *id = &record->id;
 
@@ -140,7 +132,7 @@ static json_t *describe_listener(const union record *record)
 			 TEXT_OF(id->space), "unread_events", (int)id->unread_events);
 }
 
-static json_t *describe_connection(const union record *record)
+static json_t *describe_connection(const union sv_any_record *record)
 {
 	const struct sv_cm_id_record *id = &record->id;
 	json_t *object = describe_listener(record);
@@ -151,17 +143,20 @@ static json_t *describe_connection(const union record *record)
 	return object;
 }
 
-static json_t *describe_fault(const union record *record)
+static json_t *describe_fault(const union sv_any_record *record)
 {
-	json_t *object = json_pack("{s:o}", "rule", TEXT_OF(record->fault.rule));
+	const struct sv_fault_record *fault = &record->fault;
+	json_t *object = json_pack("{s:o, s:o, s:b}", "rule", TEXT_OF(fault->rule), "state",
+				   TEXT_OF(fault->state), "all", (int)fault->is_shared);
 
-	COPY_NUMBER(object, &record->fault, strikes);
+	COPY_NUMBER(object, fault, number);
+	COPY_NUMBER(object, fault, strikes);
 	return object;
 }
 
 static const struct {
 	const char *key;
-	json_t *(*describe)(const union record *record);
+	json_t *(*describe)(const union sv_any_record *record);
 } lists[SV_RECORD_END] = {
 	[SV_RECORD_QP] = { "qps", describe_qp },
 	[SV_RECORD_CQ] = { "cqs", describe_cq },
@@ -173,7 +168,7 @@ static const struct {
 	[SV_RECORD_DEVICE] = { "devices", describe_device },
 };
 
-static void add_record(json_t *process, enum sv_record_type type, const union record *record)
+static void add_record(json_t *process, enum sv_record_type type, const union sv_any_record *record)
 {
 	const json_t *devices = json_object_get(process, "devices");
 	json_t *device = json_array_get(devices, json_array_size(devices) - 1);
@@ -191,7 +186,7 @@ static json_t *describe(const struct sv_surveyed *surveyed)
 					      [SV_UNRESPONSIVE] = "unresponsive" };
 	char name[SV_REPORT_WORD] = "";
 	char state;
-	union record record;
+	union sv_any_record record;
 	enum sv_record_type type;
 	size_t offset = 0;
 

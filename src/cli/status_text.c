@@ -153,7 +153,11 @@ static void print_fault(FILE *out, const json_t *fault)
 {
 	(void)fprintf(out, "  fault ");
 	sv_text_print(out, text(fault, "rule"));
-	(void)fprintf(out, ": struck %lld\n", number(fault, "strikes"));
+	(void)fprintf(out, ": struck %lld (number %lld%s, ", number(fault, "strikes"),
+		      number(fault, "number"),
+		      json_is_true(json_object_get(fault, "all")) ? ", for all" : "");
+	sv_text_print(out, text(fault, "state"));
+	(void)fprintf(out, ")\n");
 }
 
 /* With a `device`, only what is on that. */

@@ -61,10 +61,12 @@ struct sv_config {
 
 	struct sv_users users;
 
+	bool mount;
 	bool check;
 	struct sv_allowances allowances;
-	char pcap[PATH_MAX]; /* Absolute, or empty. */
-	char faults[4096];   /* Rules, separated by semicolons. */
+	char pcap[PATH_MAX];	 /* Absolute, or empty. */
+	char timeline[PATH_MAX]; /* The same. */
+	char faults[4096];	 /* Rules, separated by semicolons. */
 	bool has_seed;
 	uint64_t seed;
 	bool strict;

@@ -1,6 +1,5 @@
 #include "config/devices.h"
 
-#include <arpa/inet.h>
 #include <endian.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,10 +29,9 @@ static bool is_unspecified(const union ibv_gid *gid)
 
 static bool read_addr(struct sv_identity *identity, const char *value, struct sv_reason *reason)
 {
-	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+	union ibv_gid gid;
 
-	if (inet_pton(AF_INET, value, &gid.raw[12]) != 1 &&
-	    inet_pton(AF_INET6, value, gid.raw) != 1)
+	if (!sv_gid_from_text(&gid, value))
 		return sv_misconfigured(reason, "'%.60s' is not an IPv4 or IPv6 address", value);
 	if (is_unspecified(&gid) || sv_gid_is_multicast(&gid))
 		return sv_misconfigured(

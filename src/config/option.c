@@ -108,6 +108,16 @@ static bool apply_pcap(struct sv_config *config, const char *value, struct sv_re
 	return sv_absolute_path(config->pcap, value, reason);
 }
 
+static bool apply_timeline(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return sv_absolute_path(config->timeline, value, reason);
+}
+
+static bool apply_mount(struct sv_config *config, const char *value, struct sv_reason *reason)
+{
+	return read_switch(&config->mount, value, reason);
+}
+
 static bool apply_fault(struct sv_config *config, const char *value, struct sv_reason *reason)
 {
 	if (strlen(value) >= sizeof(config->faults))
@@ -144,6 +154,8 @@ const struct sv_option sv_options[SV_OPTION_COUNT] = {
 		"have N devices, soft0 and on, up to 16", sv_devices_apply_count },
 	[SV_OPTION_SHARE_WITH] = { "share-with", "SOFTVERBS_SHARE_WITH", SV_FORM_LIST, "USER",
 		"let in that user's processes, if they ask too; repeatable", apply_share_with },
+	[SV_OPTION_MOUNT] = { "mount", "SOFTVERBS_MOUNT", SV_FORM_SWITCH, NULL,
+		"show sysfs to Go and static programs too, by mounting it", apply_mount },
 	[SV_OPTION_CHECK] = { "check", "SOFTVERBS_CHECK", SV_FORM_SWITCH, NULL,
 		"report misuse of the verbs that a NIC would hide", apply_check },
 	[SV_OPTION_ALLOW] = { "allow", "SOFTVERBS_ALLOW", SV_FORM_LIST, "FINDING",
@@ -164,6 +176,8 @@ const struct sv_option sv_options[SV_OPTION_COUNT] = {
 		"append the log to FILE instead of stderr", apply_log_file },
 	[SV_OPTION_PCAP] = { "pcap", "SOFTVERBS_PCAP", SV_FORM_PATH, "FILE",
 		"capture all traffic as RoCEv2 frames", apply_pcap },
+	[SV_OPTION_TIMELINE] = { "timeline", "SOFTVERBS_TIMELINE", SV_FORM_PATH, "FILE",
+		"record requests, faults and retries for Perfetto", apply_timeline },
 	[SV_OPTION_FAULT] = { "fault", "SOFTVERBS_FAULT", SV_FORM_LIST, "RULE",
 		"inject a fault, such as drop:p=0.01; repeatable", apply_fault },
 };

@@ -22,7 +22,15 @@
 
 #define SV_PORT_NUMBER 1
 
+struct sv_qp;
 struct sv_shard;
+
+enum sv_qp_news {
+	SV_QP_CHANGES_STATE,
+	SV_QP_RETRIES,
+	SV_QP_RETRIES_EARLY,
+	SV_QP_WAITS_FOR_RECEIVE,
+};
 
 /* The debugging features that are on. Each costs the data path one test of this word. */
 enum sv_hook {
@@ -59,7 +67,11 @@ struct sv_device {
 	void *quarantine[512];
 	uint32_t quarantined;
 
-	bool port_cut; /* By a fault. */
+	/* By faults. The sysfs view reads the first two without the lock. */
+	_Atomic bool port_cut;
+	_Atomic bool removed;
+	bool failed;						  /* Also while it is removed. */
+	void (*watch_qp)(struct sv_qp *qp, enum sv_qp_news news); /* NULL without a timeline. */
 	/* Sees a completion before it is visible, and may change it. For SV_HOOK_CALLS. */
 	void (*watch_completion)(struct sv_shard *shard, struct ibv_wc *wc);
 	const struct sv_observer *observer;

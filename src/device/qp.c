@@ -40,7 +40,11 @@ static bool suits_short_instances(const struct sv_qp *qp)
 
 void sv_qp_set_state(struct sv_qp *qp, enum ibv_qp_state state)
 {
+	bool changes = qp->state != state;
+
 	qp->state = state;
+	if (changes)
+		sv_qp_tell(qp, SV_QP_CHANGES_STATE);
 	qp->short_type = suits_short_instances(qp) ? (uint8_t)qp->type : 0;
 	qp->short_length =
 		SV_MIN(1U << SV_MIN(qp->mtu_shift, sv_mtu_shift(qp->device->port.active_mtu)),

@@ -178,9 +178,13 @@ struct sv_qp {
 	struct sv_reason *error;	  /* The first since it was reset, or NULL. */
 	struct sv_reason *peer_error;	  /* What a peer on this host has said is wrong, or NULL. */
 	struct sv_flow *flow;		  /* The tap's, or NULL. */
+	struct sv_track *track;		  /* The timeline's, or NULL. */
 	struct sv_send_watch *send_watch; /* The misuse checker's, or NULL. */
 	struct sv_strict_qp *strict;	  /* The strict device's, or NULL. */
-	uint32_t receives_completed;	  /* These two count only for the observer. */
+	/* Until when a link fault's queue has packets from or for each half of it; or 0. */
+	uint64_t requester_queued_until;
+	uint64_t responder_queued_until;
+	uint32_t receives_completed; /* These two count only for the observer. */
 	uint32_t receives_polled;
 	uint32_t ordinal;     /* 1 for the first QP that the process created. */
 	uint32_t asked_sends; /* The depths before they were rounded up. */
@@ -212,6 +216,12 @@ void sv_qp_report(struct sv_qp *qp, enum ibv_event_type type);
 
 /* Keeps a copy of a reason in *kept, which is NULL or an earlier one. */
 void sv_reason_keep(struct sv_reason **kept, const struct sv_reason *reason);
+
+static inline void sv_qp_tell(struct sv_qp *qp, enum sv_qp_news news)
+{
+	if (sv_unlikely(qp->device->watch_qp))
+		qp->device->watch_qp(qp, news);
+}
 
 static inline struct sv_qp *sv_qp_find(const struct sv_shard *shard, uint32_t number)
 {

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/compiler.h"
+#include "config/config.h"
 
 struct sv_recv_wqe {
 	uint64_t wr_id;
@@ -25,6 +25,16 @@ struct sv_recv_queue {
 	uint32_t max_wr;
 	uint32_t max_sge;
 };
+
+/* Of a list that has not been checked yet. */
+static inline uint64_t sv_sge_length(const struct ibv_sge *list, int count)
+{
+	uint64_t length = 0;
+
+	for (int i = 0; list && i < SV_MIN(count, SV_MAX_SGE); i++)
+		length += list[i].length;
+	return length;
+}
 
 static inline uint32_t sv_recv_wqe_size(uint32_t sge_count)
 {

@@ -114,6 +114,7 @@ bool sv_engine_try_lock(struct sv_engine *engine);
 
 /* Links hand every packet here. */
 void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming);
+void sv_engine_deliver_untapped(struct sv_engine *engine, const struct sv_incoming *incoming);
 /* Receives a batch from every link and transmits. True if anything happened. */
 bool sv_engine_progress(struct sv_engine *engine);
 /* Sends the ACKs that are owed, and then a bounded batch from the QPs that are ready. */

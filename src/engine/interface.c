@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/descriptor.h"
+#include "engine/outage.h"
 #include "packet/route.h"
 
 #define MAX_NOTICES_AT_ONCE 256
@@ -38,6 +39,7 @@ static void refresh(struct sv_device *device)
 	read_port(device, &before);
 	device->port.active &= !device->port_cut;
 	if (port->active != before.active) {
+		sv_outage_publish(device);
 		sv_log(&device->log, port->active ? SV_LOG_INFO : SV_LOG_WARN,
 		       "the port is %s, as %s is", port->active ? "up" : "down", port->netdev);
 		sv_device_announce(device,

@@ -221,11 +221,12 @@ static void send_the_rest(struct sv_process *process)
 	sv_process_publish(process);
 }
 
+/* A process that has lost a device waits to be told that it is back. */
 static bool is_unused(const struct sv_process *process)
 {
 	sv_for_each_engine(engine, process)
 		if (engine->client || engine->starting || engine->shard.qps.count ||
-		    !sv_list_is_empty(&engine->device->files))
+		    !sv_list_is_empty(&engine->device->files) || engine->device->removed)
 			return false;
 	return !process->stopping;
 }
@@ -251,8 +252,7 @@ void sv_process_stop_if_unused(struct sv_process *process)
 	sv_process_lock(process);
 	sv_for_each_engine_in(engine, process, running)
 		sv_engine_close(engine);
-	sv_capture_close(&process->capture);
-	process->capture.owner = 0;
+	sv_tapping_stop(process, false);
 	process->stopping = false;
 }
 
@@ -263,7 +263,7 @@ void sv_process_forked(struct sv_process *process)
 	process->thread_count = 0;
 	sv_for_each_engine(engine, process)
 		sv_engine_forked(engine);
-	sv_capture_close(&process->capture);
+	sv_tapping_stop(process, true);
 }
 
 void sv_process_exit(struct sv_process *process)
@@ -275,6 +275,9 @@ void sv_process_exit(struct sv_process *process)
 			if (engine->client)
 				engine->client->exiting(engine->client);
 		send_the_rest(process);
+		sv_for_each_engine(engine, process)
+			sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
+				sv_timeline_end_requests(&process->timeline, qp);
 	}
 	sv_process_release(process);
 }

@@ -16,8 +16,11 @@
 #include "base/lock.h"
 #include "device/shard.h"
 #include "engine/injection.h"
+#include "engine/outage.h"
+#include "engine/rules.h"
 #include "link/ring.h"
 #include "tap/capture.h"
+#include "tap/timeline.h"
 
 #define SV_MAX_ENGINES 64
 
@@ -28,6 +31,7 @@ struct sv_process {
 	struct sv_lock lock;
 	bool has_one_lock;
 	bool stopping;
+	_Atomic bool attends; /* It answers the command line. Also read without a lock. */
 	unsigned int device_count;
 	struct sv_device *devices[SV_MAX_DEVICES];
 	_Atomic unsigned int engine_count;	   /* Also read without a lock. It never falls. */
@@ -39,11 +43,16 @@ struct sv_process {
 	struct sv_ring_budget ring_budget;
 	struct sv_faults faults;
 	struct sv_capture capture;
-	struct sv_injection injection;
+	struct sv_timeline timeline;
+	struct sv_following following;
+	struct sv_outages outages;
+	struct sv_tally calls;
 
 	struct sv_ucma *ucma; /* The connection manager's, or NULL. */
 	/* Sets engine->client. Any process may read the CM datagrams of its host, and must act. */
 	int (*attach_client)(struct sv_engine *engine);
+	/* Called only while there is a connection manager. */
+	void (*tell_cm)(struct sv_device *device, enum sv_device_news news);
 	/* Answers the question in a file from the command line. */
 	void (*serve_request)(struct sv_process *process, int file);
 	/* Whether `softverbs test` has this call fail. NULL unless it asks about calls. */

@@ -92,7 +92,7 @@ static void abandon(struct sv_engine *engine, struct sv_qp *qp, bool is_reset)
 void sv_engine_remove_qp(struct sv_engine *engine, struct sv_qp *qp)
 {
 	abandon(engine, qp, false);
-	sv_tap_forget_qp(qp);
+	sv_tap_forget_qp(&engine->tap, qp);
 	if (!qp->inherited)
 		sv_table_remove(&engine->shard.qps, qp->number);
 }

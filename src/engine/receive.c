@@ -86,16 +86,16 @@ static SV_INLINE bool deliver_short(enum sv_instance in, struct sv_engine *engin
 	return true;
 }
 
-static SV_NOINLINE void deliver_tapped(struct sv_engine *engine, const struct sv_incoming *incoming)
+SV_NOINLINE void sv_engine_deliver_untapped(struct sv_engine *engine,
+					    const struct sv_incoming *incoming)
 {
-	if (sv_tapping_receive(engine, incoming))
-		deliver(engine, incoming);
+	deliver(engine, incoming);
 }
 
 SV_FLATTEN void sv_engine_deliver(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	if (sv_device_has_hook(engine->device, SV_HOOK_PACKETS))
-		deliver_tapped(engine, incoming);
+		sv_tapping_receive(engine, incoming);
 	else
 		deliver(engine, incoming);
 }

@@ -1,7 +1,6 @@
 #include "engine/tapping.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 #include "engine/injection.h"
 #include "explain/journal.h"
@@ -34,6 +33,15 @@ static void send_parcel(struct sv_tap *tap, const struct sv_parcel *parcel)
 		sv_path_send_untapped(path, &outgoing);
 }
 
+static void deliver_parcel(struct sv_tap *tap, const struct sv_incoming *incoming)
+{
+	struct sv_engine *engine = engine_of(tap);
+
+	if (engine->process->watch_arrival)
+		engine->process->watch_arrival(&engine->shard, incoming);
+	sv_engine_deliver_untapped(engine, incoming);
+}
+
 static void resume_senders(struct sv_tap *tap)
 {
 	sv_path_resume_all(engine_of(tap));
@@ -43,15 +51,16 @@ static void update_hooks(struct sv_process *process, struct sv_device *device)
 {
 	const struct sv_faults *faults = &process->faults;
 	bool traces = sv_log_wants(&device->log, SV_LOG_TRACE);
+	bool may_fail = sv_faults_have(faults, SV_FAULT_DEVICE_FATAL) ||
+			sv_faults_have(faults, SV_FAULT_DEVICE_REMOVAL);
 	unsigned int hooks = 0;
 
 	if (device->config.pcap[0] || sv_faults_touch_packets(faults) ||
-	    sv_faults_have(faults, SV_FAULT_PORT_DOWN) ||
-	    sv_faults_have(faults, SV_FAULT_DEVICE_FATAL))
+	    sv_faults_have(faults, SV_FAULT_PORT_DOWN) || may_fail || device->config.timeline[0])
 		hooks |= SV_HOOK_PACKETS;
-	if (traces || faults->kinds >> SV_FAULT_CALL)
+	if (traces || faults->kinds >> SV_FAULT_CALL || device->config.timeline[0])
 		hooks |= SV_HOOK_CALLS;
-	if (sv_faults_have(faults, SV_FAULT_CALL) || sv_faults_have(faults, SV_FAULT_DEVICE_FATAL))
+	if (sv_faults_have(faults, SV_FAULT_CALL) || may_fail)
 		hooks |= SV_HOOK_FAILURES;
 	if (device->config.check || device->config.quirks)
 		hooks |= SV_HOOK_OBSERVER | SV_HOOK_PACKETS | SV_HOOK_CALLS;
@@ -65,64 +74,64 @@ static void update_hooks(struct sv_process *process, struct sv_device *device)
 			sv_cq_follow_hooks(cq);
 }
 
-bool sv_tapping_add_faults(struct sv_process *process, const char *text,
-			   struct sv_rule_error *error)
+void sv_tapping_update_hooks(struct sv_process *process)
 {
-	struct sv_faults *faults = &process->faults;
-	unsigned int first = faults->count;
-	bool has_qps = false;
-
-	if (!sv_faults_add(faults, text, sv_now(), error))
-		return false;
-	sv_for_each_engine(engine, process)
-		has_qps |= engine->shard.qps.count;
-	for (unsigned int i = first; i < faults->count; i++)
-		faults->list[i].late = has_qps;
 	for (unsigned int i = 0; i < process->device_count; i++)
 		update_hooks(process, process->devices[i]);
-	sv_injection_catch_up(process);
-	return true;
+	/* What a rule that has made way still holds must not be overtaken. */
+	if (!sv_faults_touch_packets(&process->faults))
+		sv_for_each_engine(engine, process)
+			if (engine->tap.held_bytes[false] || engine->tap.held_bytes[true])
+				sv_tap_release_all(&engine->tap);
 }
 
 void sv_tapping_init_engine(struct sv_engine *engine)
 {
+	static const struct sv_tap_ops ops = { send_parcel, deliver_parcel, resume_senders };
+
 	sv_tap_init(&engine->tap, &engine->shard);
-	engine->tap.send = send_parcel;
-	engine->tap.relieved = resume_senders;
+	engine->tap.ops = &ops;
+	engine->tap.devices = engine->process->devices;
 	engine->tap.faults = &engine->process->faults;
 	engine->tap.capture = &engine->process->capture;
+	engine->tap.timeline = &engine->process->timeline;
 }
 
 bool sv_tapping_init(struct sv_process *process, struct sv_reason *reason)
 {
-	struct sv_device *device = process->devices[0];
-	const struct sv_config *config = &device->config;
-	struct sv_faults *faults = &process->faults;
-	struct sv_rule_error error;
-
 	process->capture.fd = -1;
+	process->timeline.file.fd = -1;
 	sv_injection_init(process);
-	faults->seed = config->has_seed ? config->seed : sv_random_next(&device->random);
-	if (!sv_tapping_add_faults(process, config->faults, &error))
-		return sv_because(reason, SV_CAUSE_BAD_CONFIGURATION, "SOFTVERBS_FAULT: %.180s",
-				  error.text);
-	/* `run` would have chosen a seed, and said so. */
-	if (faults->count && !config->has_seed)
-		sv_log(&device->log, SV_LOG_WARN, "injecting faults with SOFTVERBS_SEED=%" PRIu64,
-		       faults->seed);
-	return true;
+	sv_outage_init(process);
+	return sv_rules_init(process, reason);
 }
 
 void sv_tapping_start(struct sv_process *process)
 {
 	struct sv_device *device = process->devices[0];
 
-	if (!device->config.pcap[0] || process->capture.owner == getpid())
+	if (process->attends)
 		return;
-	errno = sv_capture_open(&process->capture, device->config.pcap, &device->log, false);
-	if (errno)
+	process->attends = true;
+	if (device->config.pcap[0] &&
+	    (errno = sv_capture_open(&process->capture, device->config.pcap, &device->log, false)))
 		sv_log(&device->log, SV_LOG_WARN, "cannot capture to %.600s: %m",
 		       device->config.pcap);
+	if (device->config.timeline[0])
+		sv_timeline_start(&process->timeline, device);
+	sv_rules_follow_board(process, true);
+	sv_outage_catch_up(process);
+}
+
+void sv_tapping_stop(struct sv_process *process, bool is_forked)
+{
+	process->attends = false;
+	sv_capture_close(&process->capture);
+	sv_timeline_file_close(&process->timeline.file, !is_forked);
+	sv_outage_withdraw(process);
+	/* A child must leave the event queues alone until they are its own. */
+	if (!is_forked)
+		sv_rules_leave_board(process);
 }
 
 void sv_tapping_add_sender(struct sv_engine *engine, uint16_t slot)
@@ -147,16 +156,14 @@ SV_COLD enum sv_send_result sv_tapping_send(struct sv_path *path,
 	return SV_SEND_DONE;
 }
 
-SV_COLD bool sv_tapping_receive(struct sv_engine *engine, const struct sv_incoming *incoming)
+SV_COLD void sv_tapping_receive(struct sv_engine *engine, const struct sv_incoming *incoming)
 {
 	const struct sv_inbox *inbox = engine->process->capture.id && incoming->slot
 					       ? sv_shm_find_inbox(&engine->shm, incoming->slot)
 					       : NULL;
 
-	if (sv_packet_operation(&incoming->packet) != SV_OPERATION_CONTROL &&
-	    !sv_tap_receive(&engine->tap, incoming, inbox ? inbox->capture : 0))
-		return false;
-	if (engine->process->watch_arrival)
-		engine->process->watch_arrival(&engine->shard, incoming);
-	return true;
+	if (sv_packet_operation(&incoming->packet) == SV_OPERATION_CONTROL)
+		deliver_parcel(&engine->tap, incoming);
+	else
+		sv_tap_receive(&engine->tap, incoming, inbox ? inbox->capture : 0);
 }

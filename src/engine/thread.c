@@ -319,10 +319,13 @@ static void answer_requests(struct sv_engine *engine)
 	int file;
 	int connection;
 
-	if (sv_list_is_empty(&engine->shm.requests))
+	if (engine != process->engines[0] ||
+	    (sv_list_is_empty(&engine->shm.requests) && !process->following.has_news))
 		return;
 	sv_engine_finish(engine);
 	sv_process_lock(process);
+	/* Even a question that was withdrawn while we were stopped may have come with a board. */
+	sv_rules_follow_board(process, false);
 	while (sv_shm_take_request(&engine->shm, &file, &connection)) {
 		process->serve_request(process, file);
 		sv_fd_close(&file);

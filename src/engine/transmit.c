@@ -163,6 +163,9 @@ static SV_INLINE bool send_burst(struct sv_engine *engine, struct sv_qp *qp,
 		*spent += PACKET_COST;
 		return false;
 	}
+	if (sv_device_has_hook(engine->device, SV_HOOK_PACKETS) &&
+	    sv_tap_makes_wait(&engine->tap, qp, outgoing))
+		return false;
 	if (qp->service == SV_SERVICE_UD)
 		result = send_datagram(engine, outgoing, &path);
 	else if (sv_unlikely(exceeds_port(engine, qp, &outgoing->packet)))

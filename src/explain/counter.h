@@ -40,7 +40,8 @@
 	COUNTER(MARKED_PACKETS, "np_ecn_marked_roce_packets") \
 	COUNTER(CNP_SENT, "np_cnp_sent")                      \
 	COUNTER(CNP_HANDLED, "rp_cnp_handled")                \
-	COUNTER(CNP_IGNORED, "rp_cnp_ignored")
+	COUNTER(CNP_IGNORED, "rp_cnp_ignored")                \
+	COUNTER(LINK_DOWNED, "link_downed")
 
 enum sv_counter {
 #define COUNTER(constant, name) SV_COUNTER_##constant,

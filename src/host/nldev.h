@@ -1,22 +1,15 @@
-/* The kernel's answers on RDMA netlink, as far as `rdma dev` and `rdma link` ask. */
+/* The kernel's answers on RDMA netlink, as far as iproute2's `rdma` asks to be shown things. */
 #ifndef SV_HOST_NLDEV_H
 #define SV_HOST_NLDEV_H
 
-#include <linux/netlink.h>
-
-#include "host/port.h"
-
-/* One datagram of messages. A device's longest has a name, a version and a dozen numbers. */
-struct sv_nldev_reply {
-	_Alignas(struct nlmsghdr) uint8_t bytes[(SV_MAX_DEVICES + 1) * 256];
-	size_t size;
-};
+#include "host/condition.h"
+#include "host/nldev_reply.h"
 
 /*
- * `request` holds as many bytes as its header says. Other requests get EOPNOTSUPP. `config` is any
- * device's, before and after.
+ * Adds to the reply. `request` holds as many bytes as its header says. Other requests get
+ * EOPNOTSUPP. `config` is any device's, before and after.
  */
 void sv_nldev_answer(const struct nlmsghdr *request, struct sv_config *config,
-		     struct sv_nldev_reply *reply);
+		     struct sv_conditions conditions, struct sv_nldev_reply *reply);
 
 #endif

@@ -8,8 +8,10 @@
 #ifndef SV_HOST_REPORT_H
 #define SV_HOST_REPORT_H
 
+#include <sys/socket.h>
+
 #include "config/config.h"
-#include "explain/counter.h"
+#include "host/totals.h"
 
 #define SV_REPORT_WORD 24
 #define SV_REPORT_TEXT 1024
@@ -18,6 +20,9 @@ enum sv_question_type {
 	SV_ASK_STATUS = 1,
 	SV_ASK_INJECT,
 	SV_ASK_PUBLISH, /* Add to the host's totals: see host/totals.h. */
+	/* Take up the board, list the faults, and say whether `rules` could be added. */
+	SV_ASK_FOLLOW,
+	SV_ASK_CLEAR, /* `rules` is a rule's number, or empty for all. */
 };
 
 struct sv_question {
@@ -36,6 +41,8 @@ enum sv_record_type {
 	SV_RECORD_FAULT,
 	SV_RECORD_DEVICE, /* Precedes the device's QPs, CQs, SRQs and regions. */
 	SV_RECORD_END,	  /* The last of every answer. */
+	SV_RECORD_CONTEXT,
+	SV_RECORD_PD,
 };
 
 /* Precedes each record. */
@@ -55,6 +62,8 @@ struct sv_device_record {
 	char name[IBV_SYSFS_NAME_MAX];
 	union ibv_gid gid;
 	uint64_t counters[SV_COUNTER_COUNT];
+	char totals_name[SV_TOTALS_NAME_SIZE]; /* Tells the devices of different hosts apart. */
+	uint32_t is_removed;
 };
 
 struct sv_qp_record {
@@ -82,6 +91,15 @@ struct sv_qp_record {
 	char waiting[2 * SV_REPORT_WORD]; /* What the oldest send waits for, or empty. */
 	uint32_t error_cause;
 	char error[SV_TEXT_SIZE];
+	uint32_t pd;
+	uint32_t send_psn;
+	uint32_t receive_psn;
+};
+
+/* A context or a PD. */
+struct sv_handle_record {
+	uint32_t handle;
+	uint32_t users;
 };
 
 struct sv_cq_record {
@@ -91,6 +109,7 @@ struct sv_cq_record {
 	uint32_t armed;
 	uint32_t overrun;
 	uint32_t unacknowledged;
+	uint32_t users;
 };
 
 struct sv_srq_record {
@@ -98,6 +117,8 @@ struct sv_srq_record {
 	uint32_t receives;
 	uint32_t max_receives;
 	uint32_t limit;
+	uint32_t pd;
+	uint32_t type;
 };
 
 struct sv_region_record {
@@ -105,6 +126,8 @@ struct sv_region_record {
 	uint64_t length;
 	uint32_t key;
 	uint32_t access;
+	uint32_t handle;
+	uint32_t pd;
 };
 
 /* A listener or a connection. */
@@ -115,16 +138,46 @@ struct sv_cm_id_record {
 	char space[SV_REPORT_WORD];
 	char address[3 * SV_REPORT_WORD];
 	char peer[3 * SV_REPORT_WORD];
+	uint32_t handle;
+	uint32_t devices; /* Bit N: it is bound to, or listens on, device N. */
+	uint32_t port_space;
+	uint32_t qp_type;
+	uint32_t kernel_state; /* As Linux numbers it. */
+	struct sockaddr_storage source;
+	struct sockaddr_storage destination;
 };
 
 struct sv_fault_record {
 	uint64_t strikes;
 	char rule[SV_TEXT_SIZE];
+	uint32_t number;
+	uint32_t is_shared;
+	char state[SV_REPORT_WORD];
 };
 
 struct sv_end_record {
 	uint64_t seed;
 	char error[SV_REPORT_TEXT]; /* Empty on success. */
+	/* Releases that cannot clear a rule leave the rest out. */
+	uint32_t can_clear;
+	uint32_t last_number; /* The highest that a rule of the process has had. */
+	uint32_t room;	      /* For more rules. */
+	uint32_t unaimed;     /* Bit N: it lacks the device or QP that the Nth rule names. */
+	uint32_t cleared;
+	uint64_t edition; /* Of the board, as it last read it. */
+};
+
+union sv_any_record {
+	struct sv_process_record process;
+	struct sv_device_record device;
+	struct sv_qp_record qp;
+	struct sv_handle_record handle;
+	struct sv_cq_record cq;
+	struct sv_srq_record srq;
+	struct sv_region_record region;
+	struct sv_cm_id_record id;
+	struct sv_fault_record fault;
+	struct sv_end_record end;
 };
 
 /* An answer being written. All zeroes is an empty one. */
@@ -144,6 +197,9 @@ void sv_report_deliver(struct sv_report *report, int file);
 
 void sv_report_add(struct sv_report *report, enum sv_record_type type, const void *record,
 		   size_t size);
+
+#define SV_REPORT_ADD(report, type, record) sv_report_add(report, type, &(record), sizeof(record))
+#define SV_SET_TEXT(array, text) (void)snprintf(array, sizeof(array), "%s", text)
 
 /* Copies the next record into `record`, which has `room`, and returns its type; 0 at the end. */
 enum sv_record_type sv_report_next(const struct sv_report *report, size_t *offset, void *record,

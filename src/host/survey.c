@@ -154,15 +154,19 @@ static void give_up(struct sv_surveyed *process, enum sv_presence presence)
 	syscall(SYS_ftruncate, process->file, (off_t)0);
 }
 
-static void look_at(struct sv_surveyed *process, uint64_t start)
+static void look_at(struct sv_surveyed *process, const struct sv_board *board, uint64_t start)
 {
-	struct pollfd hang_up = { .fd = process->connection, .events = POLLIN };
+	struct pollfd waits[] = { { .fd = process->connection, .events = POLLIN },
+				  { .fd = board->door, .events = POLLIN } };
 	uint64_t waited = sv_now() - start;
 	int patience_ms = waited < PATIENCE_IF_STOPPED || !sv_process_is_stopped(process->pid)
 				  ? LOOK_EVERY_MS
 				  : 0;
 
-	if (poll(&hang_up, 1, waited < PATIENCE ? patience_ms : 0) > 0)
+	poll(waits, SV_COUNT_OF(waits), waited < PATIENCE ? patience_ms : 0);
+	if (waits[1].revents)
+		sv_board_admit(board);
+	if (waits[0].revents)
 		process->presence = read_answer(process) ? SV_ANSWERED : judge_silence(process);
 	else if (!patience_ms)
 		give_up(process, SV_STOPPED);
@@ -170,7 +174,8 @@ static void look_at(struct sv_surveyed *process, uint64_t start)
 		give_up(process, SV_UNRESPONSIVE);
 }
 
-bool sv_survey_ask(struct sv_survey *survey, pid_t only, const struct sv_question *question)
+static bool ask(struct sv_survey *survey, pid_t only, const struct sv_board *board,
+		const struct sv_question *question)
 {
 	*survey = (struct sv_survey){ 0 };
 	if (!find_processes(survey, only)) {
@@ -192,8 +197,19 @@ bool sv_survey_ask(struct sv_survey *survey, pid_t only, const struct sv_questio
 
 	for (size_t i = 0; i < survey->count; i++)
 		while (survey->processes[i].presence == SV_WAITED_FOR)
-			look_at(&survey->processes[i], start);
+			look_at(&survey->processes[i], board, start);
 	return true;
+}
+
+bool sv_survey_ask(struct sv_survey *survey, pid_t only, const struct sv_question *question)
+{
+	return ask(survey, only, &SV_NO_BOARD, question);
+}
+
+bool sv_survey_ask_with(struct sv_survey *survey, const struct sv_board *board,
+			const struct sv_question *question)
+{
+	return ask(survey, 0, board, question);
 }
 
 void sv_survey_free(struct sv_survey *survey)

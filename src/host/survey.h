@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "host/board.h"
 #include "host/report.h"
 
 #define SV_SURVEY_LIST "/proc/net/unix"
@@ -34,6 +35,9 @@ struct sv_survey {
  * processes cannot be listed. It takes two descriptors for each.
  */
 bool sv_survey_ask(struct sv_survey *survey, pid_t only, const struct sv_question *question);
+/* Asks all, and meanwhile admits those that knock at a board. */
+bool sv_survey_ask_with(struct sv_survey *survey, const struct sv_board *board,
+			const struct sv_question *question);
 void sv_survey_free(struct sv_survey *survey);
 
 /* The kernel's name and state letter for a process. False if there is none. */

@@ -62,18 +62,22 @@ static bool make_room(int fd)
 	       syscall(SYS_fallocate, fd, 0, (off_t)0, (off_t)TOTALS_SIZE) == 0;
 }
 
-static _Atomic uint64_t *map_totals(const struct sv_config *config, int flags)
+int sv_totals_open(const struct sv_config *config, int flags)
 {
 	char path[SV_RUNTIME_DIR_SIZE + SV_TOTALS_NAME_SIZE + 16];
 	char name[SV_TOTALS_NAME_SIZE];
-	void *totals = MAP_FAILED;
 
 	if (!sv_runtime_dir(path))
-		return NULL;
+		return -1;
 	sv_totals_name(config, name);
 	(void)snprintf(path + strlen(path), sizeof(name) + 16, "/%s.totals", name);
+	return open_file(path, O_RDWR | flags);
+}
 
-	int fd = open_file(path, O_RDWR | flags);
+static _Atomic uint64_t *map_totals(const struct sv_config *config, int flags)
+{
+	int fd = sv_totals_open(config, flags);
+	void *totals = MAP_FAILED;
 
 	if (fd >= 0 && make_room(fd))
 		totals = mmap(NULL, TOTALS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

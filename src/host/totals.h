@@ -16,6 +16,9 @@
 /* Names the device, by its address or else its index, in one network namespace and one boot. */
 void sv_totals_name(const struct sv_config *config, char name[SV_TOTALS_NAME_SIZE]);
 
+/* Opens the device's file, or gives -1. `flags` may be O_CREAT. */
+int sv_totals_open(const struct sv_config *config, int flags);
+
 /* Adds what `counters` has gained on `published`, and brings that up to date. */
 void sv_totals_publish(const struct sv_config *config, const uint64_t counters[SV_COUNTER_COUNT],
 		       uint64_t published[SV_COUNTER_COUNT]);

@@ -34,6 +34,7 @@ static const struct standard_counter {
 	{ "port_rcv_packets", 1, 1, { SV_COUNTER_RECEIVED_PACKETS } },
 	{ "port_xmit_discards", 1, 1, { SV_COUNTER_SEND_DISCARDS } },
 	{ "port_rcv_errors", 1, 2, { SV_COUNTER_MALFORMED, SV_COUNTER_BAD_ICRC } },
+	{ "link_downed", 1, 1, { SV_COUNTER_LINK_DOWNED } },
 	{ "port_rcv_constraint_errors", 1, 1, { SV_COUNTER_BAD_PKEY } },
 };
 
@@ -133,12 +134,18 @@ static void describe_counters(struct sv_view_writer *writer, const struct sv_con
 
 uint64_t sv_view_read_counter(const struct sv_node *node, struct sv_config *config)
 {
-	const char *name = basename(node->path);
 	uint64_t totals[SV_COUNTER_COUNT];
-	uint64_t sum = 0;
 
 	sv_config_for_device(config, config, node->device);
 	sv_totals_collect(config, totals);
+	return sv_view_counter_from(node, totals);
+}
+
+uint64_t sv_view_counter_from(const struct sv_node *node, const uint64_t *totals)
+{
+	const char *name = basename(node->path);
+	uint64_t sum = 0;
+
 	for (enum sv_counter counter = 0; counter < SV_COUNTER_COUNT; counter++)
 		if (strcmp(name, sv_counter_name(counter)) == 0)
 			return totals[counter];
@@ -198,7 +205,7 @@ static void describe_classes(struct sv_view_writer *writer)
 
 /* `ifindexes` has the netdev of each earlier device, and gains this one's. */
 static void describe_device(struct sv_view_writer *writer, const struct sv_config *config,
-			    uint32_t ifindexes[SV_MAX_DEVICES])
+			    bool is_down, uint32_t ifindexes[SV_MAX_DEVICES])
 {
 	struct sv_port port = { 0 };
 	struct sv_reason reason;
@@ -206,6 +213,7 @@ static void describe_device(struct sv_view_writer *writer, const struct sv_confi
 
 	if (!sv_port_read(&port, config, &reason))
 		return;
+	port.active &= !is_down;
 	ifindexes[config->index] = port.ifindex;
 	while (ifindexes[first] != port.ifindex)
 		first++;
@@ -218,7 +226,8 @@ static void describe_device(struct sv_view_writer *writer, const struct sv_confi
 	describe_uverbs(writer, config);
 }
 
-bool sv_view_describe(struct sv_view *view, struct sv_config *config)
+bool sv_view_describe(struct sv_view *view, struct sv_config *config,
+		      struct sv_conditions conditions)
 {
 	*view = (struct sv_view){ 0 };
 
@@ -231,7 +240,8 @@ bool sv_view_describe(struct sv_view *view, struct sv_config *config)
 	sv_view_describe_bus(&writer);
 	for (unsigned int index = 0; index < config->device_count; index++) {
 		sv_config_for_device(config, config, index);
-		describe_device(&writer, config, ifindexes);
+		if (!(conditions.removed >> index & 1))
+			describe_device(&writer, config, conditions.down >> index & 1, ifindexes);
 	}
 
 	bool failed = ferror(writer.stream);

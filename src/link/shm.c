@@ -376,7 +376,8 @@ void sv_shm_init(struct sv_shm *shm)
 	sv_timer_init(&shm->greeting_pause, resume_greeting);
 	atomic_store(&shm->cold_turn, SV_SHM_HOT);
 	for (size_t i = 0; i < SV_COUNT_OF(shm->listeners); i++)
-		shm->listeners[i] = (struct sv_listener){ { -1, on_listener, 0 }, shm, -1 };
+		shm->listeners[i] =
+			(struct sv_listener){ { .fd = -1, .ready = on_listener }, shm, -1 };
 }
 
 int sv_shm_listen_for_requests(struct sv_shm *shm)

@@ -23,7 +23,8 @@ int sv_watcher_add(struct sv_watcher *watcher, struct sv_watch *watch)
 	while (!watch->id || !sv_table_insert(&watcher->watches, watch->id, watch));
 
 	/* Events carry an id, not a pointer: an earlier callback may have freed the watch. */
-	struct epoll_event event = { .events = EPOLLIN, .data.u64 = watch->id };
+	struct epoll_event event = { .events = watch->on_edges ? EPOLLIN | EPOLLET : EPOLLIN,
+				     .data.u64 = watch->id };
 
 	if (epoll_ctl(watcher->fd, EPOLL_CTL_ADD, watch->fd, &event) == 0)
 		return 0;

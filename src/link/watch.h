@@ -10,7 +10,8 @@ struct sv_watch {
 	int fd;
 	/* Called while `fd` is readable or hung up. It may remove and free any watch. */
 	void (*ready)(struct sv_watch *watch);
-	uint32_t id; /* Not zero while it is watched. */
+	bool on_edges; /* Call it only once for each write, however long `fd` stays readable. */
+	uint32_t id;   /* Not zero while it is watched. */
 };
 
 struct sv_watcher {

@@ -100,3 +100,10 @@ bool sv_route_from_grh(struct sv_route *route, const uint8_t grh[SV_GRH_SIZE])
 	memcpy(route->dgid.raw, grh + 24, 16);
 	return grh[0] >> 4 == 6;
 }
+
+bool sv_gid_from_text(union ibv_gid *gid, const char *text)
+{
+	*gid = (union ibv_gid){ .raw = { [10] = 0xff, [11] = 0xff } };
+	return inet_pton(AF_INET, text, &gid->raw[12]) == 1 ||
+	       inet_pton(AF_INET6, text, gid->raw) == 1;
+}

@@ -63,6 +63,9 @@ struct sv_gid_text {
 /* As an IPv4 or IPv6 address. Returns `text->text`. */
 const char *sv_gid_text(const union ibv_gid *gid, struct sv_gid_text *text);
 
+/* The reverse. False if it is neither. */
+bool sv_gid_from_text(union ibv_gid *gid, const char *text);
+
 /*
  * Writes the 40 bytes that precede a UD payload: an IPv6 header, or zeroes and an IPv4 header.
  * `size` is that of the packet from its BTH to its ICRC.

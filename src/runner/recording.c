@@ -17,6 +17,7 @@ static const struct recording {
 	const char *suffix;
 } recordings[] = {
 	{ SV_OPTION_PCAP, "pcap" },
+	{ SV_OPTION_TIMELINE, "json" },
 };
 
 bool sv_recording_prepare(const char *directory)

@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/debugging.h"
 #include "cli/environment.h"
+#include "cli/mount.h"
 #include "cli/text.h"
 #include "runner/recording.h"
 #include "runner/result.h"
@@ -71,6 +72,8 @@ static int become_command(const struct sv_runner *runner, const struct sv_trial 
 		return sv_fail(SV_EXIT_USAGE, "%s", reason.text);
 	if (!sv_debugging_prepare(&config))
 		return SV_EXIT_USAGE;
+	if (!sv_mount_view(&config))
+		return EXIT_FAILURE;
 	sv_streams_install(&runner->streams);
 	return sv_execute(runner->plan.command);
 }

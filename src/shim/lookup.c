@@ -7,6 +7,7 @@
 
 #include "base/descriptor.h"
 #include "host/view_devices.h"
+#include "shim/conditions.h"
 
 enum relative_paths {
 	UNDECIDED, /* The process may have been started in a directory of the view. */
@@ -177,7 +178,7 @@ static bool describe(struct sv_lookup *lookup)
 	lookup->view = (struct sv_view){ 0 };
 	lookup->config = malloc(sizeof(*lookup->config));
 	return lookup->config && sv_config_from_environment(lookup->config, &reason) &&
-	       sv_view_describe(&lookup->view, lookup->config);
+	       sv_view_describe(&lookup->view, lookup->config, sv_conditions_here(lookup->config));
 }
 
 /* Ends a lookup that has nothing to say. */

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/file_lock.h"
 #include "base/hash.h"
 #include "base/quiet_write.h"
 #include "host/survey.h"
@@ -108,16 +109,9 @@ static bool take_turn(int fd)
 	return true;
 }
 
-static bool is_held_by_another(int fd, uint64_t lock)
-{
-	struct flock range = { .l_type = F_WRLCK, .l_start = (off_t)lock, .l_len = 1 };
-
-	return fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
-}
-
 bool sv_capture_is_in_use(int fd)
 {
-	return is_held_by_another(fd, LOCK_IN_USE);
+	return sv_file_is_locked(fd, (off_t)LOCK_IN_USE);
 }
 
 static uint64_t lock_of_sender(const union ibv_gid *gid, uint16_t slot)

@@ -11,7 +11,7 @@
 #define CLEAN_UP(call) { .name = #call, .cleans_up = true }
 
 const struct sv_failable sv_failables[] = {
-	CALL(ibv_get_device_list), CALL(ibv_open_device), CALL(ibv_import_device),
+	{ .name = "ibv_get_device_list", .is_common = true }, CALL(ibv_open_device), CALL(ibv_import_device),
 	CLEAN_UP(ibv_close_device), CALL(ibv_query_device),
 	TWIN(ibv_query_device_ex, ibv_query_device), CALL(ibv_query_port), CALL(ibv_query_gid),
 	TWIN(ibv_query_gid_ex, ibv_query_gid), CALL(ibv_query_gid_table), CALL(ibv_query_pkey),
@@ -30,7 +30,7 @@ const struct sv_failable sv_failables[] = {
 	CALL(ibv_create_comp_channel), CLEAN_UP(ibv_destroy_comp_channel), CALL(ibv_create_cq),
 	TWIN(ibv_create_cq_ex, ibv_create_cq), CALL(ibv_resize_cq), CLEAN_UP(ibv_destroy_cq),
 	CLEAN_UP(ibv_req_notify_cq), CLEAN_UP(ibv_get_cq_event), CLEAN_UP(ibv_poll_cq),
-	{ "ibv_start_poll", "ibv_poll_cq", true, true }, CALL(ibv_modify_cq),
+	{ "ibv_start_poll", "ibv_poll_cq", true, true, false }, CALL(ibv_modify_cq),
 
 	CALL(ibv_create_srq), TWIN(ibv_create_srq_ex, ibv_create_srq), CALL(ibv_modify_srq),
 	CALL(ibv_query_srq), CALL(ibv_get_srq_num), CLEAN_UP(ibv_destroy_srq),
@@ -38,7 +38,7 @@ const struct sv_failable sv_failables[] = {
 
 	CALL(ibv_create_qp), TWIN(ibv_create_qp_ex, ibv_create_qp), CALL(ibv_open_qp),
 	CALL(ibv_modify_qp), CALL(ibv_query_qp), CLEAN_UP(ibv_destroy_qp), DATA(ibv_post_send),
-	{ "ibv_wr_complete", "ibv_post_send", false, true }, DATA(ibv_post_recv),
+	{ "ibv_wr_complete", "ibv_post_send", false, true, false }, DATA(ibv_post_recv),
 
 	CALL(ibv_create_ah), DATA(ibv_init_ah_from_wc), CLEAN_UP(ibv_destroy_ah),
 	CALL(ibv_attach_mcast), CLEAN_UP(ibv_detach_mcast),

@@ -11,6 +11,7 @@ struct sv_failable {
 	const char *base;
 	bool cleans_up; /* It still works on a device that has failed. */
 	bool moves_data;
+	bool is_common; /* It concerns no device in particular. */
 };
 
 extern const struct sv_failable sv_failables[];

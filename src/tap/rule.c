@@ -13,12 +13,22 @@ enum key {
 	KEY_VERB,
 	KEY_ERRNO,
 	KEY_STATUS,
+	KEY_A,
+	KEY_B,
+	KEY_RATE,
+	KEY_DELAY,
+	KEY_JITTER,
+	KEY_QUEUE,
 	KEY_P,
 	KEY_NTH,
 	KEY_QP,
 	KEY_OPCODE,
 	KEY_AFTER,
 	KEY_FOR,
+	KEY_EVERY,
+	KEY_DEV,
+	KEY_PEER,
+	KEY_DIR,
 	KEY_COUNT
 };
 
@@ -28,11 +38,20 @@ enum {
 	OPCODE_LIMIT = 32,
 };
 
-#define LONGEST_TIME (24 * SV_SECOND * 3600)
+#define LONGEST_TIME (24 * 3600 * 1e9)
+#define SHORTEST_PERIOD SV_MILLISECOND
+#define LARGEST_QUEUE 0x1p27
+
+/* A link's queue is this long unless the rule says, which is well within any ACK timeout. */
+#define QUEUE_SECONDS 0.005
+#define LEAST_DEFAULT_QUEUE 16384.0
 
 #define KEY(name) (1U << KEY_##name)
-#define CHOICE (KEY(P) | KEY(NTH) | KEY(AFTER) | KEY(FOR))
-#define PACKET_KEYS (CHOICE | KEY(QP) | KEY(OPCODE))
+#define EVENT_KEYS (KEY(AFTER) | KEY(EVERY) | KEY(DEV))
+#define SPELL_KEYS (EVENT_KEYS | KEY(FOR))
+#define CHOICE (SPELL_KEYS | KEY(P) | KEY(NTH))
+#define PACKET_KEYS (CHOICE | KEY(QP) | KEY(OPCODE) | KEY(PEER) | KEY(DIR))
+#define LINK_KEYS (KEY(RATE) | KEY(DELAY) | KEY(JITTER) | KEY(QUEUE))
 
 static const struct kind {
 	const char *name;
@@ -45,14 +64,21 @@ static const struct kind {
 	[SV_FAULT_REORDER] = { "reorder", PACKET_KEYS, 0, "reorder:p=0.01" },
 	[SV_FAULT_CORRUPT] = { "corrupt", PACKET_KEYS, 0, "corrupt:nth=5" },
 	[SV_FAULT_DELAY] = { "delay", PACKET_KEYS, 0, "delay:p=0.1,for=5ms" },
+	[SV_FAULT_PARTITION] = { "partition", SPELL_KEYS | KEY(A) | KEY(B) | KEY(DIR),
+				 KEY(A) | KEY(B), "partition:a=127.0.0.2,b=127.0.0.3" },
+	[SV_FAULT_LINK] = { "link", SPELL_KEYS | LINK_KEYS | KEY(QP) | KEY(PEER) | KEY(DIR), 0,
+			    "link:rate=800mbit,delay=2ms,jitter=200us,queue=1MB" },
 	[SV_FAULT_CALL] = { "call", CHOICE | KEY(VERB) | KEY(ERRNO), KEY(VERB),
 			    "call:verb=ibv_reg_mr,nth=3,errno=ENOMEM" },
-	[SV_FAULT_COMPLETION] = { "completion", CHOICE | KEY(QP) | KEY(STATUS), KEY(STATUS),
-				  "completion:status=RETRY_EXC_ERR,nth=100" },
-	[SV_FAULT_PORT_DOWN] = { "port-down", KEY(AFTER) | KEY(FOR), 0,
-				 "port-down:after=2s,for=500ms" },
-	[SV_FAULT_QP_FATAL] = { "qp-fatal", KEY(AFTER) | KEY(QP), 0, "qp-fatal:after=2s" },
-	[SV_FAULT_DEVICE_FATAL] = { "device-fatal", KEY(AFTER), 0, "device-fatal:after=2s" },
+	[SV_FAULT_COMPLETION] = { "completion", CHOICE | KEY(QP) | KEY(PEER) | KEY(STATUS),
+				  KEY(STATUS), "completion:status=RETRY_EXC_ERR,nth=100" },
+	[SV_FAULT_PORT_DOWN] = { "port-down", SPELL_KEYS, 0, "port-down:after=2s,for=500ms" },
+	[SV_FAULT_QP_FATAL] = { "qp-fatal", EVENT_KEYS | KEY(QP) | KEY(PEER), 0,
+				"qp-fatal:after=2s" },
+	[SV_FAULT_DEVICE_FATAL] = { "device-fatal", KEY(AFTER) | KEY(DEV), 0,
+				    "device-fatal:after=2s" },
+	[SV_FAULT_DEVICE_REMOVAL] = { "device-removal", SPELL_KEYS, 0, "device-removal:dev=soft1" },
+	[SV_FAULT_ADDR_CHANGE] = { "addr-change", EVENT_KEYS, 0, "addr-change:dev=soft1" },
 };
 
 /* Adds to an error. Returns false, so that a failing check can end with this call. */
@@ -114,32 +140,125 @@ static bool read_probability(struct sv_rule *rule, const char *value, struct sv_
 	       say(error, "p must be a probability from 0 to 1, such as 0.01, 1e-4 or 5%%");
 }
 
+struct unit {
+	const char *name;
+	double size;
+};
+
+/* `units` ends with one that has no name. */
+static bool is_quantity(const char *text, const struct unit *units, double least, double most,
+			uint64_t *quantity)
+{
+	double number;
+	const char *name = read_decimal(text, &number);
+
+	if (!name)
+		return false;
+	name += strspn(name, " ");
+	while (units->name && strcasecmp(name, units->name) != 0)
+		units++;
+	if (!units->name && (*name || number > 0))
+		return false;
+	number *= units->size;
+	if (number < least || number > most)
+		return false;
+	*quantity = (uint64_t)(number + 0.5);
+	return true;
+}
+
 static bool read_time(uint64_t *time, const char *key, const char *value,
 		      struct sv_rule_error *error)
 {
-	static const struct {
-		const char *name;
-		uint64_t length;
-	} units[] = { { "ns", 1 },
-		      { "us", SV_MICROSECOND },
-		      { "ms", SV_MILLISECOND },
-		      { "s", SV_SECOND },
-		      { "m", 60 * SV_SECOND } };
-	double number;
-	const char *unit = read_decimal(value, &number);
+	static const struct unit units[] = { { "ns", 1 },  { "us", 1e3 }, { "ms", 1e6 },
+					     { "s", 1e9 }, { "m", 6e10 }, { 0 } };
 
-	if (unit && !*unit && number == 0)
-		unit = "s";
-	for (size_t i = 0; unit && i < SV_COUNT_OF(units); i++) {
-		double length = number * (double)units[i].length;
-
-		if (strcmp(unit, units[i].name) == 0 && length <= (double)LONGEST_TIME) {
-			*time = (uint64_t)length;
-			return true;
-		}
-	}
-	return say(error, "%s must be a time of up to a day in ns, us, ms, s or m, such as 500ms",
+	return is_quantity(value, units, 0, LONGEST_TIME, time) ||
+	       say(error, "%s must be a time of up to a day in ns, us, ms, s or m, such as 500ms",
 		   key);
+}
+
+static bool read_every(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	if ((kinds[rule->kind].allowed & KEY(NTH)) &&
+	    is_number_in(value, 1, UINT64_MAX, &rule->stride))
+		return true;
+	return read_time(&rule->period, "every", value, error) &&
+	       (rule->period >= SHORTEST_PERIOD || say(error, "every must be 1ms or more"));
+}
+
+static bool read_delay(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	return read_time(&rule->delay, "delay", value, error);
+}
+
+static bool read_jitter(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	return read_time(&rule->jitter, "jitter", value, error);
+}
+
+/* Not "mbps", which is bytes to tc and bits to most others. */
+static bool read_rate(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	static const struct unit units[] = {
+		{ "bit", 1 }, { "kbit", 1e3 }, { "mbit", 1e6 }, { "gbit", 1e9 }, { 0 }
+	};
+
+	return is_quantity(value, units, 1e3, 1e12, &rule->rate) ||
+	       say(error, "rate must be from 1kbit to 1000gbit in kbit, mbit or gbit, such as "
+			  "800mbit");
+}
+
+static bool read_queue(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	static const struct unit units[] = { { "", 1 },	       { "B", 1 },	  { "K", 0x1p10 },
+					     { "KB", 0x1p10 }, { "KiB", 0x1p10 }, { "M", 0x1p20 },
+					     { "MB", 0x1p20 }, { "MiB", 0x1p20 }, { 0 } };
+
+	return is_quantity(value, units, 1, LARGEST_QUEUE, &rule->queue) ||
+	       say(error, "queue must be a size of up to 128MB in B, KB or MB, such as 1MB");
+}
+
+static bool read_address(union ibv_gid *gid, const char *key, const char *value,
+			 struct sv_rule_error *error)
+{
+	return sv_gid_from_text(gid, value) ||
+	       say(error, "%s must be an IPv4 or IPv6 address, such as 127.0.0.2 or fd00::2", key);
+}
+
+static bool read_a(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	return read_address(&rule->a, "a", value, error);
+}
+
+static bool read_b(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	return read_address(&rule->b, "b", value, error);
+}
+
+static bool read_peer(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	rule->has_peer = true;
+	return read_address(&rule->peer, "peer", value, error);
+}
+
+static bool read_direction(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	static const char *const names[] = {
+		[SV_OUT] = "out", [SV_IN] = "in", [SV_OUT | SV_IN] = "both"
+	};
+
+	for (rule->directions = SV_OUT; rule->directions < SV_COUNT_OF(names); rule->directions++)
+		if (strcasecmp(value, names[rule->directions]) == 0)
+			return true;
+	return say(error, "dir must be in, out or both");
+}
+
+static bool read_device(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
+{
+	if (!*value || strlen(value) >= sizeof(rule->device))
+		return say(error, "dev must be a device's name, such as soft0");
+	memcpy(rule->device, value, strlen(value));
+	return true;
 }
 
 static bool read_after(struct sv_rule *rule, const char *value, struct sv_rule_error *error)
@@ -250,11 +369,25 @@ static const struct {
 	const char *name;
 	bool (*read)(struct sv_rule *rule, const char *value, struct sv_rule_error *error);
 } keys[KEY_COUNT] = {
-	[KEY_VERB] = { "verb", read_verb },	  [KEY_ERRNO] = { "errno", read_errno },
-	[KEY_STATUS] = { "status", read_status }, [KEY_P] = { "p", read_probability },
-	[KEY_NTH] = { "nth", read_nth },	  [KEY_QP] = { "qp", read_qp },
-	[KEY_OPCODE] = { "opcode", read_opcode }, [KEY_AFTER] = { "after", read_after },
+	[KEY_VERB] = { "verb", read_verb },
+	[KEY_ERRNO] = { "errno", read_errno },
+	[KEY_STATUS] = { "status", read_status },
+	[KEY_P] = { "p", read_probability },
+	[KEY_NTH] = { "nth", read_nth },
+	[KEY_QP] = { "qp", read_qp },
+	[KEY_OPCODE] = { "opcode", read_opcode },
+	[KEY_AFTER] = { "after", read_after },
 	[KEY_FOR] = { "for", read_duration },
+	[KEY_EVERY] = { "every", read_every },
+	[KEY_DEV] = { "dev", read_device },
+	[KEY_PEER] = { "peer", read_peer },
+	[KEY_DIR] = { "dir", read_direction },
+	[KEY_A] = { "a", read_a },
+	[KEY_B] = { "b", read_b },
+	[KEY_RATE] = { "rate", read_rate },
+	[KEY_DELAY] = { "delay", read_delay },
+	[KEY_JITTER] = { "jitter", read_jitter },
+	[KEY_QUEUE] = { "queue", read_queue },
 };
 
 static bool say_form(const struct kind *kind, struct sv_rule_error *error)
@@ -309,6 +442,17 @@ static bool read_setting(struct sv_rule *rule, char *value, unsigned int *given,
 	return keys[key].read(rule, trim(value), error);
 }
 
+static bool has_sound_period(const struct sv_rule *rule, struct sv_rule_error *error)
+{
+	if (!rule->period || sv_fault_is_instant(rule->kind))
+		return true;
+	if (sv_fault_holds_packets(rule->kind))
+		return say(error, "its for= is each packet's wait, so every= must be a count; for "
+				  "spells of delay use link:delay=5ms,for=1s,every=2s");
+	return rule->duration < rule->period ||
+	       say(error, "every= needs a shorter for=, as in for=200ms,every=1s");
+}
+
 static bool is_complete(const struct sv_rule *rule, unsigned int given, struct sv_rule_error *error)
 {
 	const struct kind *kind = &kinds[rule->kind];
@@ -316,9 +460,16 @@ static bool is_complete(const struct sv_rule *rule, unsigned int given, struct s
 
 	if ((given & KEY(P)) && (given & KEY(NTH)))
 		return say(error, "give p= or nth=, not both");
-	if (!missing)
-		return true;
-	say(error, "%s= is missing", keys[__builtin_ctz(missing)].name);
+	if (rule->stride && (given & (KEY(P) | KEY(NTH))))
+		return say(error, "every= with a count takes no p= or nth=");
+	if (missing)
+		say(error, "%s= is missing", keys[__builtin_ctz(missing)].name);
+	else if (rule->kind == SV_FAULT_PARTITION && sv_gid_equal(&rule->a, &rule->b))
+		say(error, "a and b are the same address");
+	else if (rule->kind == SV_FAULT_LINK && !(given & LINK_KEYS & ~KEY(QUEUE)))
+		say(error, "give a rate=, a delay= or a jitter=");
+	else
+		return has_sound_period(rule, error);
 	return say_form(kind, error);
 }
 
@@ -339,9 +490,14 @@ static bool read_rule(struct sv_rule *rule, const char *text, size_t length,
 	if (!read_kind(rule, trim(strsep(&rest, ":")), error))
 		return false;
 	rule->duration = sv_fault_holds_packets(rule->kind) ? SV_MILLISECOND : SV_NEVER;
+	rule->directions = rule->kind == SV_FAULT_PARTITION ? SV_OUT | SV_IN : SV_OUT;
 	while (rest && *rest)
 		if (!read_setting(rule, strsep(&rest, ","), &given, error))
 			return false;
+	if (!rule->queue)
+		rule->queue = (uint64_t)SV_MIN(
+			SV_MAX((double)rule->rate / 8 * QUEUE_SECONDS, LEAST_DEFAULT_QUEUE),
+			LARGEST_QUEUE);
 	return is_complete(rule, given, error);
 }
 
@@ -355,7 +511,7 @@ int sv_rules_parse(struct sv_rule *rules, unsigned int room, const char *text,
 
 		if (count == room) {
 			error->text[0] = '\0';
-			say(error, "too many fault rules: a process takes %d", SV_MAX_RULES);
+			say(error, SV_TOO_MANY_RULES);
 			return -1;
 		}
 		if (!read_rule(&rules[count++], text, length, error))
@@ -363,4 +519,78 @@ int sv_rules_parse(struct sv_rule *rules, unsigned int room, const char *text,
 		text += length;
 	}
 	return (int)count;
+}
+
+bool sv_rule_check_device(const struct sv_rule *rule, const struct sv_config *config,
+			  struct sv_rule_error *error)
+{
+	for (unsigned int i = 0; i < config->device_count; i++)
+		if (sv_rule_selects_device(rule, config->identities[i].name))
+			return true;
+	error->text[0] = '\0';
+	say(error, "there is no device '%s'; dev= takes", rule->device);
+	for (unsigned int i = 0; i < config->device_count; i++)
+		say(error, "%s %s", i ? "," : "", config->identities[i].name);
+	return false;
+}
+
+int sv_rules_of_settings(struct sv_rule *rules, const struct sv_config *config,
+			 struct sv_rule_error *error)
+{
+	int count = sv_rules_parse(rules, SV_MAX_RULES, config->faults, error);
+
+	for (int i = 0; i < count; i++)
+		if (!sv_rule_check_device(&rules[i], config, error))
+			return -1;
+	return count;
+}
+
+bool sv_rule_selects_device(const struct sv_rule *rule, const char *name)
+{
+	return !rule->device[0] || strcmp(rule->device, name) == 0;
+}
+
+bool sv_rule_selects_peer(const struct sv_rule *rule, const union ibv_gid *gid)
+{
+	return !rule->has_peer || (gid && sv_gid_equal(&rule->peer, gid));
+}
+
+bool sv_rule_selects_qp(const struct sv_rule *rule, uint32_t number, uint32_t ordinal)
+{
+	if (rule->qp_number)
+		return rule->qp_number == number;
+	if (rule->qp_ordinal)
+		return rule->qp_ordinal == ordinal;
+	/* A lost CM datagram costs seconds, so chance strikes those only on request. */
+	return number != SV_GSI_QPN || rule->kind == SV_FAULT_PARTITION ||
+	       rule->kind == SV_FAULT_LINK;
+}
+
+static uint64_t spell_of(const struct sv_rule *rule)
+{
+	if (sv_fault_is_instant(rule->kind))
+		return 0;
+	return sv_fault_holds_packets(rule->kind) ? SV_NEVER : rule->duration;
+}
+
+static uint64_t phase_of(const struct sv_rule *rule, uint64_t age)
+{
+	return rule->period ? age % rule->period : age;
+}
+
+bool sv_rule_is_in_force(const struct sv_rule *rule, uint64_t age)
+{
+	return phase_of(rule, age) < spell_of(rule);
+}
+
+bool sv_rule_is_over(const struct sv_rule *rule, uint64_t age)
+{
+	return !rule->period && !sv_rule_is_in_force(rule, age);
+}
+
+uint64_t sv_rule_next_change(const struct sv_rule *rule, uint64_t age)
+{
+	if (sv_rule_is_in_force(rule, age) && spell_of(rule) != SV_NEVER)
+		return spell_of(rule) - phase_of(rule, age);
+	return rule->period ? rule->period - phase_of(rule, age) : SV_NEVER;
 }

@@ -1,31 +1,53 @@
 #include "tap/tap.h"
 
-#include <stdlib.h>
-
 #include "device/ah.h"
 #include "packet/bytes.h"
+#include "tap/impair.h"
 
-#define MOST_HELD_BYTES ((size_t)16 << 20)
 /* Where a CM datagram has its sender's id, which begins with the sender's slot. */
 #define CM_SENDER_OFFSET 24
 
-struct sv_held {
-	struct sv_list node;
-	uint64_t due;
-	struct sv_parcel parcel;
-	uint8_t payload[];
-};
+static void wake_waiting(struct sv_timer *timer)
+{
+	struct sv_tap *tap = sv_container_of(timer, struct sv_tap, room);
+
+	sv_list_splice(&tap->shard->ready, &tap->waiting);
+}
 
 void sv_tap_init(struct sv_tap *tap, struct sv_shard *shard)
 {
 	tap->device = shard->device;
 	tap->shard = shard;
 	sv_list_init(&tap->flows);
+	sv_list_init(&tap->waiting);
+	sv_timer_init(&tap->room, wake_waiting);
 }
 
 bool sv_tap_is_full(const struct sv_tap *tap)
 {
-	return tap->held_bytes >= MOST_HELD_BYTES;
+	return tap->held_bytes[false] >=
+	       (sv_faults_have(tap->faults, SV_FAULT_LINK) ? SV_MOST_ON_A_LINK : SV_MOST_DELAYED);
+}
+
+/* With the network off, the first device's QP 1 serves them all. */
+static const struct sv_device *device_of(const struct sv_tap *tap, const struct sv_parcel *parcel)
+{
+	const struct sv_config *config = &tap->device->config;
+
+	if (parcel->packet.dest_qp != SV_GSI_QPN || config->network)
+		return tap->device;
+
+	unsigned int index = sv_port_device_of_gid(parcel->is_inbound ? &parcel->route.dgid
+								      : &parcel->route.sgid);
+
+	return index < config->device_count ? tap->devices[index] : tap->device;
+}
+
+static bool is_cut_off(const struct sv_tap *tap, const struct sv_parcel *parcel)
+{
+	const struct sv_device *device = device_of(tap, parcel);
+
+	return device->port_cut || device->removed;
 }
 
 static bool is_another_copy(struct sv_tap *tap, const struct sv_parcel *parcel)
@@ -39,240 +61,145 @@ static bool is_another_copy(struct sv_tap *tap, const struct sv_parcel *parcel)
 	return repeated;
 }
 
-/* It is in the file before it is on the link, so an answer never precedes it there. */
-static void emit(struct sv_tap *tap, const struct sv_parcel *parcel)
+static void deliver(struct sv_tap *tap, const struct sv_parcel *parcel)
 {
-	if (tap->device->port_cut) {
-		sv_count(tap->shard, SV_COUNTER_SEND_DISCARDS);
+	const struct sv_incoming incoming = {
+		.packet = parcel->packet,
+		.payload = parcel->payload,
+		.route = parcel->came_with_route ? &parcel->route : NULL,
+		.slot = parcel->slot,
+	};
+
+	if (parcel->packet.flags & SV_PACKET_CORRUPT) {
+		sv_count(tap->shard, SV_COUNTER_BAD_ICRC);
 		return;
 	}
+	sv_timeline_packet(tap->timeline, tap->shard, &parcel->packet, parcel->src_qp, true);
+	tap->ops->deliver(tap, &incoming);
+}
+
+/* It is in the file before it is on the link, so an answer never precedes it there. */
+static void put_on_link(struct sv_tap *tap, const struct sv_parcel *parcel)
+{
 	if (tap->capture->id && !is_another_copy(tap, parcel))
 		sv_capture_add(tap->capture, &parcel->route, parcel->src_qp, &parcel->packet,
 			       parcel->payload);
-	tap->send(tap, parcel);
+	sv_timeline_packet(tap->timeline, tap->shard, &parcel->packet, parcel->src_qp, false);
+	tap->ops->send(tap, parcel);
 }
 
-static size_t size_of(const struct sv_parcel *parcel)
+void sv_tap_emit(struct sv_tap *tap, const struct sv_parcel *parcel)
 {
-	return sizeof(struct sv_held) + parcel->packet.length;
+	if (!is_cut_off(tap, parcel))
+		(parcel->is_inbound ? deliver : put_on_link)(tap, parcel);
+	else if (!parcel->is_inbound)
+		sv_count(tap->shard, SV_COUNTER_SEND_DISCARDS);
 }
 
-/* Without memory the packet is lost, as a network may lose it. */
-static struct sv_held *hold(struct sv_tap *tap, const struct sv_parcel *parcel)
+static struct sv_flow *flow_at(struct sv_tap *tap, struct sv_flow **place, uint32_t number,
+			       uint32_t ordinal)
 {
-	struct sv_held *held = malloc(size_of(parcel));
-
-	if (!held)
-		return NULL;
-	held->parcel = *parcel;
-	held->parcel.payload = memcpy(held->payload, parcel->payload, parcel->packet.length);
-	tap->held_bytes += size_of(parcel);
-	return held;
-}
-
-static void discard(struct sv_tap *tap, struct sv_held *held)
-{
-	if (held)
-		tap->held_bytes -= size_of(&held->parcel);
-	free(held);
-}
-
-static void delay(struct sv_flow *flow, const struct sv_parcel *parcel, uint64_t time)
-{
-	struct sv_held *held = hold(flow->tap, parcel);
-
-	if (!held)
-		return;
-	held->due = sv_now() + time;
-	if (sv_list_is_empty(&flow->delayed))
-		sv_timer_start(&flow->tap->shard->timers, &flow->delay, time);
-	sv_list_append(&flow->delayed, &held->node);
-}
-
-static void pass(struct sv_flow *flow, const struct sv_parcel *parcel)
-{
-	if (sv_list_is_empty(&flow->delayed))
-		emit(flow->tap, parcel);
-	else
-		delay(flow, parcel, 0);
-}
-
-static void release_overtaken(struct sv_flow *flow)
-{
-	struct sv_held *held = flow->overtaken;
-
-	if (!held)
-		return;
-	sv_timer_stop(&flow->tap->shard->timers, &flow->reorder);
-	flow->overtaken = NULL;
-	pass(flow, &held->parcel);
-	discard(flow->tap, held);
-}
-
-static void release_delayed(struct sv_flow *flow, uint64_t now)
-{
-	struct sv_timers *timers = &flow->tap->shard->timers;
-
-	sv_timer_stop(timers, &flow->delay);
-	sv_list_for_each_safe(held, &flow->delayed, struct sv_held, node) {
-		if (held->due > now) {
-			sv_timer_start(timers, &flow->delay, held->due - now);
-			return;
-		}
-		sv_list_remove(&held->node);
-		emit(flow->tap, &held->parcel);
-		discard(flow->tap, held);
-	}
-}
-
-static void end_reordering(struct sv_timer *timer)
-{
-	release_overtaken(sv_container_of(timer, struct sv_flow, reorder));
-}
-
-static void end_delay(struct sv_timer *timer)
-{
-	struct sv_flow *flow = sv_container_of(timer, struct sv_flow, delay);
-
-	release_delayed(flow, sv_now());
-	flow->tap->relieved(flow->tap);
-}
-
-static void release(struct sv_flow *flow)
-{
-	release_overtaken(flow);
-	release_delayed(flow, SV_NEVER);
+	if (!*place)
+		*place = sv_flow_create(tap, number, ordinal);
+	return *place;
 }
 
 struct sv_flow *sv_tap_flow(struct sv_tap *tap, struct sv_qp *qp)
 {
-	struct sv_flow **place = qp ? &qp->flow : &tap->management;
-	struct sv_flow *flow = *place;
-
-	if (flow || !(flow = *place = calloc(1, sizeof(*flow))))
-		return flow;
-	flow->tap = tap;
-	flow->tally.qp_number = qp ? qp->number : SV_GSI_QPN;
-	flow->tally.qp_ordinal = qp ? qp->ordinal : 0;
-	sv_list_init(&flow->delayed);
-	sv_timer_init(&flow->delay, end_delay);
-	sv_timer_init(&flow->reorder, end_reordering);
-	sv_list_append(&tap->flows, &flow->node);
-	return flow;
+	return flow_at(tap, &qp->flow, qp->number, qp->ordinal);
 }
 
-void sv_tap_forget_qp(struct sv_qp *qp)
+void sv_tap_forget_qp(struct sv_tap *tap, struct sv_qp *qp)
 {
-	if (!qp->flow)
-		return;
-	release(qp->flow);
-	sv_list_remove(&qp->flow->node);
-	free(qp->flow);
+	if (qp->flow)
+		sv_flow_destroy(qp->flow);
 	qp->flow = NULL;
+	sv_timeline_forget_qp(tap->timeline, qp);
 }
 
 void sv_tap_release_all(struct sv_tap *tap)
 {
 	sv_list_for_each(flow, &tap->flows, struct sv_flow, node)
-		release(flow);
+		sv_flow_release(flow);
+	sv_timer_stop(&tap->shard->timers, &tap->room);
+	wake_waiting(&tap->room);
+	sv_table_for_each(qp, &tap->shard->qps, struct sv_qp)
+		qp->requester_queued_until = qp->responder_queued_until = 0;
 }
 
 void sv_tap_forked(struct sv_tap *tap)
 {
-	sv_list_for_each(flow, &tap->flows, struct sv_flow, node) {
-		sv_list_for_each_safe(held, &flow->delayed, struct sv_held, node)
-			discard(tap, held);
-		sv_list_init(&flow->delayed);
-		discard(tap, flow->overtaken);
-		flow->overtaken = NULL;
-	}
+	sv_list_for_each(flow, &tap->flows, struct sv_flow, node)
+		sv_flow_forked(flow);
 }
 
-static void apply(struct sv_flow *flow, struct sv_parcel *parcel, const struct sv_rule *rule)
+/* `number` is that of the QP at our end. */
+static void take(struct sv_tap *tap, const struct sv_parcel *parcel, uint32_t number)
 {
-	sv_log(&flow->tap->device->log, SV_LOG_INFO,
-	       "qp %#x: %s with PSN %#x is struck by the fault %s", parcel->src_qp,
-	       sv_opcode_name(parcel->packet.opcode), parcel->packet.psn, rule->text);
-	if (rule->kind == SV_FAULT_DROP)
-		return;
-	if (rule->kind == SV_FAULT_REORDER && !flow->overtaken) {
-		flow->overtaken = hold(flow->tap, parcel);
-		sv_timer_start(&flow->tap->shard->timers, &flow->reorder, rule->duration);
-		return;
+	struct sv_qp *qp = NULL;
+	struct sv_flow *flow = NULL;
+
+	if (sv_faults_touch_packets(tap->faults)) {
+		if (number == SV_GSI_QPN)
+			flow = flow_at(tap, &tap->management, number, 0);
+		else if (number == SV_MULTICAST_QPN)
+			flow = flow_at(tap, &tap->multicast, number, 0);
+		else if ((qp = sv_qp_find(tap->shard, number)))
+			flow = sv_tap_flow(tap, qp);
 	}
-	if (rule->kind == SV_FAULT_CORRUPT)
-		parcel->packet.flags |= SV_PACKET_CORRUPT;
-	if (rule->kind == SV_FAULT_DUPLICATE)
-		pass(flow, parcel);
-	if (rule->kind == SV_FAULT_DELAY)
-		delay(flow, parcel, rule->duration);
+	if (flow)
+		sv_impair(flow, device_of(tap, parcel), qp, parcel);
 	else
-		pass(flow, parcel);
-	release_overtaken(flow);
+		sv_tap_emit(tap, parcel);
 }
 
-static void send_run(struct sv_flow *flow, const struct sv_parcel *burst, uint32_t first,
-		     uint32_t count, const struct sv_fault *fault)
+static struct sv_parcel parcel_of(const struct sv_tap *tap, const struct sv_outgoing *outgoing,
+				  uint16_t slot)
 {
-	struct sv_parcel run = *burst;
-
-	if (!count)
-		return;
-	run.packet = sv_packet_slice(&burst->packet, first, count);
-	run.payload += first << burst->packet.mtu_shift;
-	if (fault) {
-		apply(flow, &run, &fault->rule);
-	} else {
-		pass(flow, &run);
-		release_overtaken(flow);
-	}
-}
-
-/* Faults strike single packets. Those between them stay together as bursts. */
-static void send_with_faults(struct sv_flow *flow, const struct sv_parcel *burst)
-{
-	uint32_t count = sv_packet_count(&burst->packet);
-	uint32_t unsent = 0;
-	uint64_t now = sv_now();
-
-	for (uint32_t i = 0; i < count; i++) {
-		uint8_t opcode = sv_packet_slice(&burst->packet, i, 1).opcode;
-		const struct sv_fault *fault =
-			sv_faults_strike_packet(flow->tap->faults, &flow->tally, opcode, now);
-
-		if (!fault && !flow->overtaken)
-			continue;
-		send_run(flow, burst, unsent, i - unsent, NULL);
-		send_run(flow, burst, i, 1, fault);
-		unsent = i + 1;
-	}
-	send_run(flow, burst, unsent, count - unsent, NULL);
-}
-
-enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *outgoing,
-				uint16_t slot)
-{
-	const struct sv_parcel parcel = {
+	return (struct sv_parcel){
 		.packet = outgoing->packet,
 		.route = *outgoing->route,
 		.payload = tap->staging,
 		.src_qp = outgoing->src_qp,
 		.slot = slot,
 	};
-	struct sv_flow *flow = NULL;
+}
+
+bool sv_tap_makes_wait(struct sv_tap *tap, struct sv_qp *qp, const struct sv_outgoing *outgoing)
+{
+	if (!sv_faults_have(tap->faults, SV_FAULT_LINK) || !sv_tap_flow(tap, qp))
+		return false;
+
+	const struct sv_parcel parcel = parcel_of(tap, outgoing, 0);
+	uint64_t wait = sv_impair_sender_wait(qp->flow, tap->device, &parcel);
+
+	if (!wait)
+		return false;
+
+	uint64_t due = sv_now() + wait;
+
+	sv_list_remove(&qp->ready_node);
+	sv_list_append(&tap->waiting, &qp->ready_node);
+	if (!tap->room.running || due < tap->room_at) {
+		tap->room_at = due;
+		sv_timer_start(&tap->shard->timers, &tap->room, wait);
+	}
+	return true;
+}
+
+enum sv_send_result sv_tap_send(struct sv_tap *tap, const struct sv_outgoing *outgoing,
+				uint16_t slot)
+{
+	const struct sv_parcel parcel = parcel_of(tap, outgoing, slot);
 
 	if (!sv_guard_gather(tap->staging, outgoing->iov, outgoing->iov_count))
 		return SV_SEND_FAULT;
-	if (sv_faults_touch_packets(tap->faults))
-		flow = sv_tap_flow(tap, sv_qp_find(tap->shard, outgoing->src_qp));
 	/* A CM datagram that came over the network to the wrong process is only being passed on. */
 	if (slot && parcel.packet.dest_qp == SV_GSI_QPN &&
 	    sv_route_uses_network(&parcel.route, tap->device))
-		tap->send(tap, &parcel);
-	else if (flow)
-		send_with_faults(flow, &parcel);
+		tap->ops->send(tap, &parcel);
 	else
-		emit(tap, &parcel);
+		take(tap, &parcel, outgoing->src_qp);
 	return SV_SEND_DONE;
 }
 
@@ -320,21 +247,23 @@ static struct sv_route route_of(const struct sv_tap *tap, const struct sv_incomi
 	return route;
 }
 
-bool sv_tap_receive(struct sv_tap *tap, const struct sv_incoming *incoming, uint64_t sender_capture)
+void sv_tap_receive(struct sv_tap *tap, const struct sv_incoming *incoming, uint64_t sender_capture)
 {
-	if (tap->device->port_cut)
-		return false;
-	if (!tap->capture->id)
-		return true;
-
 	const struct sv_qp *receiver = sv_qp_find(tap->shard, incoming->packet.dest_qp);
-	uint32_t sender = sender_of(&incoming->packet, receiver);
+	const struct sv_parcel parcel = {
+		.packet = incoming->packet,
+		.route = route_of(tap, incoming, receiver),
+		.payload = incoming->payload,
+		.src_qp = sender_of(&incoming->packet, receiver),
+		.slot = incoming->slot,
+		.is_inbound = true,
+		.came_with_route = incoming->route,
+	};
 
-	if (sender_has_captured(tap, incoming, sender, sender_capture))
-		return true;
-
-	const struct sv_route route = route_of(tap, incoming, receiver);
-
-	sv_capture_add(tap->capture, &route, sender, &incoming->packet, incoming->payload);
-	return true;
+	if (is_cut_off(tap, &parcel))
+		return;
+	if (tap->capture->id && !sender_has_captured(tap, incoming, parcel.src_qp, sender_capture))
+		sv_capture_add(tap->capture, &parcel.route, parcel.src_qp, &parcel.packet,
+			       parcel.payload);
+	take(tap, &parcel, parcel.packet.dest_qp);
 }

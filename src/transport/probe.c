@@ -4,6 +4,7 @@
 #include "transport/control.h"
 #include "transport/forward.h"
 #include "transport/retry.h"
+#include "transport/window.h"
 
 enum {
 	LONGEST_PROBE_INTERVAL = 256 /* ACK timeouts. */
@@ -49,7 +50,9 @@ void sv_probe_ask_settings(const struct sv_qp *qp)
 static bool owes_something(const struct sv_qp *qp, const struct sv_probe *probe)
 {
 	return qp && qp->attr.dest_qp_num == probe->source &&
-	       (qp->responder.syndrome || qp->responder.pending_replies || sv_forward_is_busy(qp));
+	       (qp->responder.syndrome || qp->responder.pending_replies || sv_forward_is_busy(qp) ||
+		(qp->responder_queued_until &&
+		 sv_shard_now(qp->shard) < qp->responder_queued_until));
 }
 
 static void diagnose(const struct sv_shard *shard, const struct sv_qp *qp,

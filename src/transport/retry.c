@@ -112,6 +112,7 @@ static void count_retry(struct sv_qp *qp)
 	qp->requester.setbacks.retries++;
 	qp->requester.setbacks.waited = 0;
 	qp->counters.retries++;
+	sv_qp_tell(qp, SV_QP_RETRIES);
 }
 
 static void retry(struct sv_qp *qp, const struct sv_reason *why)
@@ -192,6 +193,7 @@ SV_COLD void sv_retry_after_rnr_nak(struct sv_qp *qp, unsigned int timer_code)
 	requester->setbacks.retries = 0;
 	requester->setbacks.waited = 0;
 	qp->counters.rnr_retries++;
+	sv_qp_tell(qp, SV_QP_WAITS_FOR_RECEIVE);
 	note_rnr_wait(qp, rnr_delay(timer_code));
 	if (qp->window)
 		sv_window_refused(qp);
@@ -207,6 +209,7 @@ static void expire_on_network(struct sv_qp *qp)
 	setbacks->waited += qp->requester.interval;
 	if (setbacks->waited < ack_timeout(qp)) {
 		sv_count(qp->shard, SV_COUNTER_EARLY_RETRANSMIT);
+		sv_qp_tell(qp, SV_QP_RETRIES_EARLY);
 		sv_window_timed_out(qp);
 		rewind_requester(qp);
 	} else if (setbacks->retries + 1 < qp->attr.retry_cnt &&
@@ -236,6 +239,13 @@ static void expire_on_this_host(struct sv_qp *qp)
 	sv_retry_start_timer(qp);
 }
 
+/* A NIC's timer does not run for packets that its own slow link has yet to carry. */
+static bool waits_for_own_link(const struct sv_qp *qp)
+{
+	return qp->requester_queued_until &&
+	       sv_shard_now(qp->shard) < qp->requester_queued_until + qp->requester.interval;
+}
+
 static void expire(struct sv_timer *timer)
 {
 	struct sv_qp *qp = sv_container_of(timer, struct sv_qp, requester.timer);
@@ -246,7 +256,7 @@ static void expire(struct sv_timer *timer)
 		sv_qp_wake(qp);
 	} else if (requester->unacked == requester->next) {
 		return;
-	} else if (requester->progressed) {
+	} else if (requester->progressed || waits_for_own_link(qp)) {
 		sv_retry_start_timer(qp);
 	} else if (qp->window) {
 		expire_on_network(qp);

@@ -197,7 +197,11 @@ static int run(struct sv_ucma_call *call, const void *buffer, size_t size, bool 
 		sv_count(&call->ucma->engine->shard, SV_COUNTER_CM_BAD_COMMANDS);
 		return error;
 	}
-	if ((error = sv_injection_strike_call(call->ucma->engine->device, request.command->verb)))
+	if (call->id && call->id->has_device)
+		error = sv_injection_strike_call(call->id->device, request.command->verb);
+	else
+		error = sv_injection_strike_common_call(call->ucma->process, request.command->verb);
+	if (error)
 		return fail(call, request.command, error);
 	if (request.command->run != sv_ucma_get_event)
 		sv_ucma_channel_note_command(call->channel);

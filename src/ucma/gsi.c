@@ -24,7 +24,7 @@ static struct sv_cm_path make_path(const struct sv_gsi *gsi, const struct sv_rou
 	return (struct sv_cm_path){
 		.route = *route,
 		.slot = route->flags & SV_ROUTE_LOCAL && sv_slot_is_valid(slot) ? slot : 0,
-		.lossless = uses_shm(gsi, route) && !gsi->engine->device->config.faults[0],
+		.lossless = uses_shm(gsi, route) && !gsi->engine->process->faults.kinds,
 	};
 }
 

@@ -92,6 +92,9 @@ static int check_bind(const struct sv_ucma_id *id, const struct sv_device *devic
 				 sv_gid_text(&address->gid, &text),
 				 device->config.device_count > 1 ? "any device"
 								 : device->config.name);
+	if (!sv_gid_is_wildcard(&address->gid) && device->removed)
+		return sv_refuse(log, SV_CAUSE_FOREIGN_ADDRESS, "%s has been removed",
+				 device->config.name);
 	return 0;
 }
 
@@ -229,7 +232,7 @@ static int route_outwards(struct sv_ucma_id *id)
 
 	if (index < 0 && (sv_gid_is_wildcard(bound) || sv_gid_is_multicast(destination)))
 		index = sv_ucma_first_gid_like(id->device, destination);
-	if (index < 0)
+	if (index < 0 || device->removed)
 		return explain_no_route(id, ENODEV, "the device has no source address for it");
 	id->route.sgid = device->port.gids[index].gid;
 	id->route.dgid = *destination;
@@ -277,6 +280,8 @@ static int find_route(struct sv_ucma_id *id)
 
 	const union ibv_gid *own = local_gid_for(id, &id->destination.gid);
 
+	if (id->device->removed)
+		return explain_no_route(id, ENODEV, "the device has been removed");
 	if (!id->device->port.active)
 		return explain_no_route(id, ENETDOWN, "the port is down");
 	if (!own)

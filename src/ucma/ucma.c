@@ -20,6 +20,18 @@ struct sv_device *sv_ucma_device_with(const struct sv_ucma *ucma, const union ib
 	return devices[0];
 }
 
+void sv_ucma_tell(struct sv_device *device, enum sv_device_news news)
+{
+	sv_table_for_each(id, &sv_process_of(device)->ucma->ids, struct sv_ucma_id) {
+		if (!id->has_device || id->device != device || !id->uid)
+			continue;
+		sv_ucma_post(id,
+			     news == SV_DEVICE_REMOVED ? SV_UCMA_DEVICE_REMOVAL
+						       : SV_UCMA_ADDR_CHANGE,
+			     0);
+	}
+}
+
 static struct sv_gsi *gsi_of(struct sv_engine_client *client)
 {
 	return sv_container_of(client, struct sv_gsi, client);

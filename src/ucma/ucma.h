@@ -50,6 +50,9 @@ int sv_ucma_attach_all(struct sv_process *process);
 /* In a forked child, whose engines are closed: closes what it has inherited, and sends nothing. */
 void sv_ucma_forked(struct sv_process *process);
 
+/* Gives an event to each id that is bound to the device. */
+void sv_ucma_tell(struct sv_device *device, enum sv_device_news news);
+
 /* The device that has a GID; else the first. */
 struct sv_device *sv_ucma_device_with(const struct sv_ucma *ucma, const union ibv_gid *gid);
 

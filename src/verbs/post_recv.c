@@ -129,6 +129,8 @@ static SV_INLINE int post_to_qp(struct sv_qp *qp, struct ibv_recv_wr **wr)
 
 static SV_COLD int post_to_watched_qp(struct sv_qp *qp, struct ibv_recv_wr **wr)
 {
+	sv_timeline_post_receives(&sv_process_of(qp->device)->timeline, qp, *wr);
+
 	int error = sv_trace_receives(qp->device, false, qp->number, *wr);
 
 	if (error)

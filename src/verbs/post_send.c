@@ -203,7 +203,7 @@ static SV_INLINE int check_request(enum sv_instance in, const struct sv_qp *qp,
 			      sv_qp_type_name(qp->type), wr->opcode, sv_wr_opcode_name(wr->opcode));
 	if (sv_unlikely((uint32_t)sge_count_in(in, wr) > qp->attr.cap.max_send_sge ||
 			(sge_count_in(in, wr) && !wr->sg_list)))
-		return refuse_list(qp, wr);
+		return sv_refusal(refuse_list(qp, wr));
 	if (sv_unlikely(qp->sq.in_use + ahead >= qp->attr.cap.max_send_wr))
 		return refuse(qp, wr, SV_CAUSE_QUEUE_FULL,
 			      "all %u slots of the send queue are in use",

@@ -39,7 +39,7 @@ SV_COLD void sv_trace_result(struct sv_engine *engine, const char *verb, uint32_
 		trace_creation(&device->log, verb, created);
 	else
 		sv_log(&device->log, SV_LOG_TRACE, "%s: done", verb);
-	sv_injection_catch_up(engine->process);
+	sv_outage_catch_up(engine->process);
 }
 
 SV_COLD int sv_trace_call(struct sv_device *device, const char *verb)
@@ -59,15 +59,6 @@ SV_COLD int sv_trace_call(struct sv_device *device, const char *verb)
 	return error;
 }
 
-static uint64_t length_of(const struct ibv_sge *list, int count)
-{
-	uint64_t length = 0;
-
-	for (int i = 0; list && i < SV_MIN(count, SV_MAX_SGE); i++)
-		length += list[i].length;
-	return length;
-}
-
 static void trace_send(const struct sv_qp *qp, const char *verb, const struct ibv_send_wr *wr)
 {
 	unsigned int opcode = wr->opcode;
@@ -84,7 +75,7 @@ static void trace_send(const struct sv_qp *qp, const char *verb, const struct ib
 	sv_log(&qp->device->log, SV_LOG_TRACE,
 	       "%s: qp %#x wr %" PRIu64 ": %s of %" PRIu64 " bytes%s%s%s", verb, qp->number,
 	       wr->wr_id, sv_wr_opcode_name(opcode),
-	       traits & SV_WR_IS_LOCAL ? 0 : length_of(wr->sg_list, wr->num_sge), target,
+	       traits & SV_WR_IS_LOCAL ? 0 : sv_sge_length(wr->sg_list, wr->num_sge), target,
 	       wr->send_flags & IBV_SEND_INLINE ? ", inline" : "",
 	       (wr->send_flags & IBV_SEND_SIGNALED) || qp->signal_all ? "" : ", unsignaled");
 }
@@ -99,12 +90,13 @@ static const char *verb_of(const struct ibv_send_wr *wr, bool is_batch)
 	return "ibv_wr_complete";
 }
 
-SV_COLD int sv_trace_sends(const struct sv_qp *qp, const struct ibv_send_wr *list, bool is_batch)
+SV_COLD int sv_trace_sends(struct sv_qp *qp, const struct ibv_send_wr *list, bool is_batch)
 {
 	const char *verb = verb_of(list, is_batch);
 	/* No more than this are looked at, so a list that is a circle ends too. */
 	uint32_t most = sv_log_wants(&qp->device->log, SV_LOG_TRACE) ? qp->attr.cap.max_send_wr : 0;
 
+	sv_timeline_post_sends(&sv_process_of(qp->device)->timeline, qp, list);
 	for (; list && most; list = list->next, most--)
 		trace_send(qp, verb, list);
 	return sv_injection_strike_call(qp->device, verb);
@@ -122,6 +114,6 @@ SV_COLD int sv_trace_receives(struct sv_device *device, bool is_srq, uint32_t nu
 		sv_log(&device->log, SV_LOG_TRACE,
 		       "%s: %s %#x wr %" PRIu64 ": room for %" PRIu64 " bytes", verb,
 		       is_srq ? "srq" : "qp", number, list->wr_id,
-		       length_of(list->sg_list, list->num_sge));
+		       sv_sge_length(list->sg_list, list->num_sge));
 	return sv_injection_strike_call(device, verb);
 }

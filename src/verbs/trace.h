@@ -14,7 +14,7 @@ void sv_trace_result(struct sv_engine *engine, const char *verb, uint32_t last_h
 
 /* Takes the lock itself. */
 int sv_trace_call(struct sv_device *device, const char *verb);
-int sv_trace_sends(const struct sv_qp *qp, const struct ibv_send_wr *list, bool is_batch);
+int sv_trace_sends(struct sv_qp *qp, const struct ibv_send_wr *list, bool is_batch);
 /* `number` is the QP's, or the SRQ's handle. */
 int sv_trace_receives(struct sv_device *device, bool is_srq, uint32_t number,
 		      const struct ibv_recv_wr *list);

@@ -99,7 +99,8 @@ class Status(DebugCase):
         watcher.wait_until(lambda: re.search("(?s)PORT_ERR.*PORT_ACTIVE", watcher.output()),
                            "both events", PATIENCE)
         self.assertEqual(status()[watcher.pid]["faults"],
-                         [{"rule": "port-down:for=10ms", "strikes": 1}])
+                         [{"rule": "port-down:for=10ms", "strikes": 1, "number": 1, "all": False,
+                           "state": "expired"}])
 
     def test_injected_loss_shows_as_retries(self):
         _, client = self.start_pair()

@@ -1,4 +1,4 @@
-#include "cli/capture_keeper.h"
+#include "cli/keeper.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/compiler.h"
 #include "base/descriptor.h"
-#include "tap/capture.h"
 
 /* The kernel reports a close just before it drops the closer's locks, so look again later. */
 #define SECOND_LOOK_MS 100
@@ -17,7 +17,7 @@ enum {
 	COMMAND
 };
 
-static void keep(int file, int closes, int command)
+static void keep(const struct sv_keeper *keeper, int file, int closes, int command)
 {
 	struct pollfd waits[] = {
 		[CLOSES] = { closes, POLLIN, 0 }, [COMMAND] = { command, POLLIN, 0 }
@@ -31,12 +31,12 @@ static void keep(int file, int closes, int command)
 			return;
 		if (waits[COMMAND].revents)
 			waits[COMMAND].fd = -1;
-		sv_capture_mend(file);
-	} while (woken >= 0 && (waits[COMMAND].fd >= 0 || sv_capture_is_in_use(file)));
-	sv_capture_mend(file);
+		keeper->mend(file);
+	} while (woken >= 0 && (waits[COMMAND].fd >= 0 || keeper->is_in_use(file)));
+	keeper->mend(file);
 }
 
-static _Noreturn void become_keeper(const char *path, int command)
+static _Noreturn void become_keeper(const struct sv_keeper *keeper, const char *path, int command)
 {
 	if (dup2(command, STDIN_FILENO) != STDIN_FILENO)
 		_exit(EXIT_FAILURE);
@@ -45,15 +45,15 @@ static _Noreturn void become_keeper(const char *path, int command)
 	int file = open(path, O_RDWR);
 	int closes = inotify_init();
 
-	prctl(PR_SET_NAME, "softverbs-pcap");
+	prctl(PR_SET_NAME, keeper->name);
 	if (file < 0 || closes < 0 || inotify_add_watch(closes, path, IN_CLOSE_WRITE) < 0 ||
 	    chdir("/") != 0)
 		_exit(EXIT_FAILURE);
-	keep(file, closes, STDIN_FILENO);
+	keep(keeper, file, closes, STDIN_FILENO);
 	_exit(EXIT_SUCCESS);
 }
 
-void sv_capture_keeper_start(const char *path)
+void sv_keeper_start(const struct sv_keeper *keeper, const char *path)
 {
 	int command = (int)syscall(SYS_pidfd_open, getpid(), 0);
 	pid_t child = command < 0 ? -1 : fork();
@@ -61,7 +61,7 @@ void sv_capture_keeper_start(const char *path)
 	if (child == 0) {
 		/* In a session of its own, it outlives a signal to the program's whole group. */
 		if (setsid() >= 0 && fork() == 0)
-			become_keeper(path, command);
+			become_keeper(keeper, path, command);
 		_exit(EXIT_SUCCESS);
 	}
 	if (child > 0)

@@ -67,6 +67,9 @@ def _summary(figures: list[Figure], unit: str) -> str:
 
 
 def _verdict(row: Row, result: float) -> str:
+    if row.at_most is not None and row.at_least is not None:
+        met = row.at_least <= result <= row.at_most
+        return f"goal {row.at_least:g} to {row.at_most:g}: {'met' if met else 'MISSED'}"
     if row.at_most is not None:
         return f"goal <= {row.at_most:g}: {'met' if result <= row.at_most else 'MISSED'}"
     if row.at_least is not None:

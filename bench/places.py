@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from rig.hosts import NETDEV, Host, host, linked_hosts
-from rig.processes import on_device
+from rig.processes import SOFTVERBS, Process, on_device, run
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,25 @@ Place = Callable[[], contextlib.AbstractContextManager[Ends]]
 @contextlib.contextmanager
 def one_host() -> Iterator[Ends]:
     with host() as both:
+        yield Ends(both, both, on_device())
+
+
+def one_host_with(*options: str) -> Place:
+    @contextlib.contextmanager
+    def place() -> Iterator[Ends]:
+        with host() as both:
+            yield Ends(both, both, on_device(*options))
+    return place
+
+
+@contextlib.contextmanager
+def healed_host() -> Iterator[Ends]:
+    """Its processes have had a rule for all, which is cleared."""
+    with host() as both, Process([*both.enter, *on_device(), "ibv_asyncwatch"]) as holder:
+        holder.wait_until(lambda: "ibv_asyncwatch" in run([*both.enter, SOFTVERBS, "status"]),
+                          "the device to be opened", 10)
+        run([*both.enter, SOFTVERBS, "inject", "--all", "drop"])
+        run([*both.enter, SOFTVERBS, "clear"])
         yield Ends(both, both, on_device())
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from places import guest_kernel_device, guest_softverbs, one_host, veth
-from probes import (UCX_SHARED_MEMORY, UCX_TCP, Probe, crowded_latency, endpoint_latency, floor,
-                    instructions, perftest_bandwidth, perftest_latency, perftest_rate, program,
-                    system_calls, ucx_bandwidth, ucx_latency, ucx_rate)
+from places import (guest_kernel_device, guest_softverbs, healed_host, one_host, one_host_with,
+                    veth)
+from probes import (UCX_SHARED_MEMORY, UCX_TCP, Figure, Probe, crowded_latency, endpoint_latency,
+                    floor, instructions, perftest_bandwidth, perftest_latency, perftest_rate,
+                    program, system_calls, ucx_bandwidth, ucx_latency, ucx_rate)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -115,6 +116,26 @@ SCALE = Group("scale", "Scale, on one host", [
         at_most=1, once=True),
 ])
 
+
+def limited_link(link: str, megabits: int) -> Row:
+    """Two seconds' worth of WRITEs. Small ones keep perftest's rounding out of a low rate."""
+    size = KIB if megabits < 100 else 4 * KIB if megabits < 10_000 else 64 * KIB
+    options = ["--fault", f"link:rate={megabits}mbit", *(["--no-shm"] if link == "udp" else [])]
+    bandwidth = perftest_bandwidth(one_host_with(*options), "ib_write_bw", size,
+                                   megabits * 250_000 // size)
+    return Row(f"link_{link}_{megabits}", f"ib_write_bw, limited, over {link}", "Mbit/s",
+               lambda: Figure(bandwidth().value * 8000), "the rule", lambda: Figure(megabits),
+               at_least=0.95, at_most=1.05, once=True)
+
+
+FAULTS = Group("faults", "Under a link fault, and after the last rule is cleared", [
+    *(limited_link(link, megabits) for link in ("shm", "udp")
+      for megabits in (10, 100, 1000, 10_000)),
+    Row("cleared_rate", "ib_send_bw, 8 B, rules cleared", "M/s",
+        perftest_rate(healed_host, "ib_send_bw", 8, 4_000_000), "never any", SEND_RATE,
+        at_least=0.95),
+])
+
 CM = Group("cm", "The connection manager, on one host", [
     Row("cm_rate", "connect and disconnect", "/s", program("cm_rate 3000", "per_second"),
         at_least=2000),
@@ -169,4 +190,4 @@ GUEST = Group("guest", "Inside a QEMU guest, emulated unless the host has KVM, b
         "rxe", perftest_bandwidth(guest_kernel_device, "ib_write_bw", 64 * KIB, 300), at_least=10),
 ])
 
-GROUPS = [HOST, INSTRUCTIONS, NETWORK, SCALE, CM, ENDPOINT, CONTEXT, FLOORS, GUEST]
+GROUPS = [HOST, INSTRUCTIONS, NETWORK, SCALE, FAULTS, CM, ENDPOINT, CONTEXT, FLOORS, GUEST]

@@ -11,8 +11,8 @@ _softverbs_run_options() {
 }
 
 _softverbs_rule() {
-	_softverbs_offer -W 'drop duplicate reorder corrupt delay call completion port-down qp-fatal
-		device-fatal'
+	_softverbs_offer -W 'drop duplicate reorder corrupt delay partition link call completion
+		port-down qp-fatal device-fatal device-removal addr-change'
 	compopt -o nospace 2>/dev/null
 }
 
@@ -76,12 +76,12 @@ _softverbs() {
 	local pids
 	COMPREPLY=()
 	case $COMP_CWORD:${COMP_WORDS[1]} in
-	1:*) _softverbs_offer -W 'run test status inject doctor --help --version' ;;
+	1:*) _softverbs_offer -W 'run test status inject clear doctor --help --version' ;;
 	*:run | *:test) _softverbs_run ;;
 	*:status) _softverbs_offer -W '--json --watch --help' ;;
-	2:inject)
+	2:inject | 2:clear)
 		pids=$(ps -u "$EUID" -o pid=)
-		_softverbs_offer -W "$pids"
+		_softverbs_offer -W "--all $pids"
 		;;
 	3:inject) _softverbs_rule ;;
 	esac

@@ -71,8 +71,8 @@ static void fail_device(struct sv_device *device, const struct sv_rule *rule)
 {
 	const struct sv_reason reason = sv_injection_reason(rule);
 
-	sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_DEVICE_FAILED, "the device has %s, %s",
-		   device->removed ? "been removed" : "failed", reason.text);
+	sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_DEVICE_FAILED, "%s: the device has %s, %s",
+		   device->config.name, device->removed ? "been removed" : "failed", reason.text);
 	sv_device_announce(device, IBV_EVENT_DEVICE_FATAL);
 	sv_for_each_engine(engine, sv_process_of(device)) {
 		if (engine->device != device)
@@ -99,10 +99,10 @@ static void cut_port(struct sv_device *device, const struct sv_rule *rule)
 	device->port.active = active;
 	sv_outage_publish(device);
 	if (rule)
-		sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_INJECTED, "the port is down, %s",
-			   sv_injection_reason(rule).text);
+		sv_explain(&device->log, SV_LOG_WARN, SV_CAUSE_INJECTED, "%s: the port is down, %s",
+			   device->config.name, sv_injection_reason(rule).text);
 	else
-		sv_log(&device->log, SV_LOG_WARN, "the port is up again");
+		sv_log(&device->log, SV_LOG_WARN, "%s: the port is up again", device->config.name);
 	sv_timeline_mark(&sv_process_of(device)->timeline, NULL, SV_MARK_STATE, "%s is %s",
 			 device->config.name, active ? "ACTIVE" : "DOWN");
 	sv_device_announce(device, active ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);

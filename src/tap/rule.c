@@ -182,6 +182,7 @@ static bool read_every(struct sv_rule *rule, const char *value, struct sv_rule_e
 	if ((kinds[rule->kind].allowed & KEY(NTH)) &&
 	    is_number_in(value, 1, UINT64_MAX, &rule->stride))
 		return true;
+	rule->stride = 0;
 	return read_time(&rule->period, "every", value, error) &&
 	       (rule->period >= SHORTEST_PERIOD || say(error, "every must be 1ms or more"));
 }

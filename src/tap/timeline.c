@@ -389,6 +389,8 @@ void sv_timeline_mark_news(struct sv_timeline *timeline, struct sv_qp *qp, enum 
 	else if (news != SV_QP_CHANGES_STATE)
 		sv_timeline_mark(timeline, qp, SV_MARK_RETRY, "%s",
 				 news == SV_QP_RETRIES_EARLY ? "early retry" : "RNR retry");
+	else if (qp->state == IBV_QPS_UNKNOWN)
+		sv_timeline_mark(timeline, qp, SV_MARK_STATE, "destroyed");
 	else if (qp->state == IBV_QPS_ERR && qp->error)
 		sv_timeline_mark(timeline, qp, SV_MARK_STATE, "ERR: %s", qp->error->text);
 	else

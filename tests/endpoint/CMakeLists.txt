@@ -13,4 +13,5 @@ sv_script_test(endpoint_faults SCRIPT faults_test.py LABELS c ARGS $<TARGET_FILE
 sv_script_test(endpoint_examples SCRIPT examples_test.py LABELS c ARGS Examples)
 sv_register_test(endpoint_tested script ${SV_ISOLATE} ${SV_COMMAND} test --runs 4 --
   ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py Examples)
+sv_script_test(endpoint_store SCRIPT examples_test.py ARGS Store)
 sv_script_test(endpoint_installed SCRIPT examples_test.py ARGS Installed)

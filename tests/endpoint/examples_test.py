@@ -92,6 +92,23 @@ class Examples(Case):
         self.assertEqual(self.output(example('xrc', 'over XRC')), 'over XRC\n')
 
 
+class Store(Case):
+    def test_no_acknowledged_write_is_lost(self):
+        report = self.output(example('store_test', BUILD / 'examples/store'))
+        for phase in ('rail failure', 'flapping port'):
+            self.assertRegex(report, phase + r' .*:( +[1-9]\d*){3} ')
+        self.assertRegex(report, r'partition .*: +0( +[1-9]\d*){2} +refused: [1-9]')
+        self.assertRegex(report, r': 0 of [1-9]\d* acknowledged')
+
+    def test_the_test_catches_a_store_without_a_majority(self):
+        result = run(example('store_test', BUILD / 'examples/store', '1'))
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertRegex(result.stdout, r': [1-9]\d* of \d+ acknowledged writes are lost')
+
+    def test_another_device_has_no_control(self):
+        self.assert_fails([BUILD / 'examples/store_test', 'store'], 77, 'no fault control')
+
+
 class Installed(Case):
     @classmethod
     def setUpClass(cls):

@@ -4,6 +4,10 @@
 
 #include "tap/tap.h"
 
+#define SMALLEST_ROOM 64U
+
+_Static_assert(SMALLEST_ROOM << (SV_HELD_CLASSES - 1) >= SV_MAX_BURST, "any burst has a class");
+
 struct sv_held {
 	struct sv_list node;
 	uint64_t due;
@@ -16,17 +20,32 @@ static struct sv_timers *timers_of(const struct sv_lane *lane)
 	return &lane->tap->shard->timers;
 }
 
+/* Room for a payload doubles from one class to the next. */
+static unsigned int class_of(const struct sv_parcel *parcel)
+{
+	unsigned int shift = 0;
+
+	while (SMALLEST_ROOM << shift < parcel->packet.length)
+		shift++;
+	return shift;
+}
+
 static size_t size_of(const struct sv_parcel *parcel)
 {
-	return sizeof(struct sv_held) + parcel->packet.length;
+	return sizeof(struct sv_held) + (SMALLEST_ROOM << class_of(parcel));
 }
 
 /* Without memory the packet is lost, as a network may lose it. */
 static struct sv_held *hold(struct sv_tap *tap, const struct sv_parcel *parcel, uint64_t due)
 {
 	size_t *bytes = &tap->held_bytes[parcel->is_inbound];
-	struct sv_held *held = *bytes < 2 * SV_MOST_ON_A_LINK ? malloc(size_of(parcel)) : NULL;
+	struct sv_list *spares = &tap->spares[class_of(parcel)];
+	struct sv_held *held = NULL;
 
+	if (!sv_list_is_empty(spares))
+		held = sv_container_of(sv_list_pop(spares), struct sv_held, node);
+	else if (*bytes < 2 * SV_MOST_ON_A_LINK)
+		held = malloc(size_of(parcel));
 	if (!held)
 		return NULL;
 	held->due = due;
@@ -38,11 +57,20 @@ static struct sv_held *hold(struct sv_tap *tap, const struct sv_parcel *parcel, 
 	return held;
 }
 
+/* malloc() would give a drained queue back to the kernel, and its page faults halve a fast link. */
 static void discard(struct sv_tap *tap, struct sv_held *held)
 {
-	if (held)
-		tap->held_bytes[held->parcel.is_inbound] -= size_of(&held->parcel);
-	free(held);
+	if (!held)
+		return;
+	tap->held_bytes[held->parcel.is_inbound] -= size_of(&held->parcel);
+	sv_list_prepend(&tap->spares[class_of(&held->parcel)], &held->node);
+}
+
+void sv_flow_free_spares(struct sv_tap *tap)
+{
+	for (size_t i = 0; i < SV_COUNT_OF(tap->spares); i++)
+		while (!sv_list_is_empty(&tap->spares[i]))
+			free(sv_container_of(sv_list_pop(&tap->spares[i]), struct sv_held, node));
 }
 
 static void pass(struct sv_lane *lane, const struct sv_parcel *parcel, uint64_t due)

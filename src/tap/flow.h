@@ -6,6 +6,8 @@
 #include "device/qp.h"
 #include "tap/faults.h"
 
+#define SV_HELD_CLASSES 11
+
 struct sv_tap;
 
 /* A packet or a burst, with its way on. */
@@ -42,6 +44,9 @@ void sv_flow_destroy(struct sv_flow *flow);
 void sv_flow_release(struct sv_flow *flow);
 /* In a forked child, whose timers are cleared: drops what the parent holds. */
 void sv_flow_forked(struct sv_flow *flow);
+
+/* Frees the memory of the packets that have gone on, which is kept for the next. */
+void sv_flow_free_spares(struct sv_tap *tap);
 
 /* Lets a parcel go on at the time `due`, or at once if that is 0, but behind those that wait. */
 void sv_flow_pass(struct sv_flow *flow, const struct sv_parcel *parcel, uint64_t due);

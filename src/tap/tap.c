@@ -20,6 +20,8 @@ void sv_tap_init(struct sv_tap *tap, struct sv_shard *shard)
 	tap->shard = shard;
 	sv_list_init(&tap->flows);
 	sv_list_init(&tap->waiting);
+	for (size_t i = 0; i < SV_COUNT_OF(tap->spares); i++)
+		sv_list_init(&tap->spares[i]);
 	sv_timer_init(&tap->room, wake_waiting);
 }
 
@@ -121,6 +123,7 @@ void sv_tap_release_all(struct sv_tap *tap)
 {
 	sv_list_for_each(flow, &tap->flows, struct sv_flow, node)
 		sv_flow_release(flow);
+	sv_flow_free_spares(tap);
 	sv_timer_stop(&tap->shard->timers, &tap->room);
 	wake_waiting(&tap->room);
 	sv_table_for_each(qp, &tap->shard->qps, struct sv_qp)

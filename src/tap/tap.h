@@ -40,7 +40,8 @@ struct sv_tap {
 	struct sv_flow *management; /* QP 1's. */
 	struct sv_flow *multicast;  /* Of what arrives for any group. */
 	size_t held_bytes[2];	    /* Outwards and inwards. */
-	struct sv_list waiting;	    /* The QPs whose link has a full queue. */
+	struct sv_list spares[SV_HELD_CLASSES];
+	struct sv_list waiting; /* The QPs whose link has a full queue. */
 	struct sv_timer room;
 	uint64_t room_at;
 	uint64_t last_multicast; /* Its sender and PSN: it leaves once for each member. */

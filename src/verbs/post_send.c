@@ -59,6 +59,7 @@ static SV_INLINE int copy_inline(enum sv_instance in, const struct sv_qp *qp,
 	for (int i = 0; i < sge_count_in(in, wr); i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): see check_request(). */
 		if (sv_unlikely(sge->length > room - length))
 			return refuse(qp, wr, SV_CAUSE_INLINE_TOO_LONG,
 				      "at least %" PRIu64
@@ -84,6 +85,7 @@ static SV_INLINE int copy_list(enum sv_instance in, const struct sv_qp *qp,
 		return refuse(qp, wr, SV_CAUSE_TOO_MANY_SGES, "num_sge is %d, and max_sge_rd is %d",
 			      wr->num_sge, limits->max_sge_rd);
 	for (int i = 0; i < sge_count_in(in, wr); i++) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): see check_request(). */
 		wqe->sge[i] = wr->sg_list[i];
 		length += wr->sg_list[i].length;
 	}
@@ -203,7 +205,7 @@ static SV_INLINE int check_request(enum sv_instance in, const struct sv_qp *qp,
 			      sv_qp_type_name(qp->type), wr->opcode, sv_wr_opcode_name(wr->opcode));
 	if (sv_unlikely((uint32_t)sge_count_in(in, wr) > qp->attr.cap.max_send_sge ||
 			(sge_count_in(in, wr) && !wr->sg_list)))
-		return sv_refusal(refuse_list(qp, wr));
+		return refuse_list(qp, wr);
 	if (sv_unlikely(qp->sq.in_use + ahead >= qp->attr.cap.max_send_wr))
 		return refuse(qp, wr, SV_CAUSE_QUEUE_FULL,
 			      "all %u slots of the send queue are in use",

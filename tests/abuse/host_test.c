@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <softverbs/control.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -255,6 +256,27 @@ static void another_user_is_let_in_only_if_both_ask(int rank)
 		expect_log("--share-with");
 }
 
+static void a_rule_for_all_spares_another_user(int rank)
+{
+	struct side side;
+
+	if (!over_shared_memory())
+		peer_skip("the network has no users");
+	become(rank == REQUESTER ? NOBODY : GUEST);
+	unsetenv("SOFTVERBS_OWNER");
+	setenv("SOFTVERBS_SHARE_WITH", rank == REQUESTER ? "65533" : "65534", 1);
+	side_open_connected(&side, NULL);
+	if (rank == RESPONDER) {
+		assert_int_equal(softverbs_control("inject --all port-down"), 1);
+		expect_event(side.context, IBV_EVENT_PORT_ERR, NULL);
+	}
+	barrier();
+	expect_no_event(side.context);
+	if (rank == REQUESTER)
+		assert_int_equal(softverbs_control("clear --all 1"), -1);
+	barrier();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -271,6 +293,7 @@ int main(int argc, char **argv)
 		SCENARIO_WITH(another_user_is_let_in_only_if_both_ask, 2, 0),
 		SCENARIO_WITH(another_user_is_let_in_only_if_both_ask, 2, 1),
 		SCENARIO_WITH(another_user_is_let_in_only_if_both_ask, 2, 2),
+		SCENARIO(a_rule_for_all_spares_another_user, 2),
 	};
 
 	return RUN_SCENARIOS(scenarios, argc, argv);

@@ -5,7 +5,6 @@ sv_unit_test(debug_rules SOURCES rule_test.c)
 sv_scenario_test(debug_explanations SOURCES explain_test.c)
 sv_scenario_test(debug_faults SOURCES fault_test.c)
 sv_scenario_test(debug_control SOURCES control_test.c)
-target_link_libraries(debug_control PRIVATE sv::control)
 sv_scenario_test(debug_check SOURCES check_test.c)
 
 sv_script_test(debug_status SCRIPT status_test.py TIMEOUT 300)

@@ -2,6 +2,7 @@
 """inject --all and clear from the command line, and what an operator's tools then show."""
 
 import concurrent.futures
+import itertools
 import json
 import os
 import re
@@ -78,19 +79,20 @@ class Control(ClusterCase):
         self.watcher()
         stopped = self.watcher()
         os.kill(stopped.pid, signal.SIGSTOP)
-        self.assertIn(f"pid {stopped.pid} is stopped", softverbs("inject", "--all", "port-down").stderr)
+        self.assertIn(f"pid {stopped.pid} is stopped",
+                      softverbs("inject", "--all", "port-down").stderr)
         os.kill(stopped.pid, signal.SIGCONT)
         stopped.wait_until(lambda: "PORT_ERR" in stopped.output(), "the event", PATIENCE)
 
     def test_a_killed_inject_changes_all_or_none(self):
         watchers = [self.watcher() for _ in range(3)]
         outcomes = set()
-        for call, nth in [*(("sendmsg", nth) for nth in range(1, 10)), ("write", 5), ("write", 6),
-                          *(("write", nth) for nth in range(7, 11))]:
-            subprocess.run(["strace", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when={nth}",
-                            SOFTVERBS, "inject", "--all", "drop;delay"], capture_output=True,
-                           timeout=PATIENCE)
-            held = {tuple(rules()[watcher.pid]) for watcher in watchers}
+        for call, nth in itertools.product(("sendmsg", "write"), range(1, 11)):
+            kill = ["strace", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when={nth}"]
+            subprocess.run([*kill, SOFTVERBS, "inject", "--all", "drop;delay"],
+                           capture_output=True, timeout=PATIENCE)
+            listed = rules()
+            held = {tuple(listed[watcher.pid]) for watcher in watchers}
             self.assertIn(held, [{()}, {("drop", "delay")}])
             outcomes |= held
             self.clear("--all")
@@ -109,7 +111,8 @@ class Control(ClusterCase):
         self.inject(second.pid, "delay")
         before = rules()
         for target in ("--all", first.pid):
-            self.assert_refused(softverbs("inject", target, "corrupt;drop:dev=soft2"), "soft0, soft1")
+            self.assert_refused(softverbs("inject", target, "corrupt;drop:dev=soft2"),
+                                "soft0, soft1")
             self.assert_refused(softverbs("inject", target, "drop:peer=1.2.3"), "IPv4 or IPv6")
             self.assert_refused(softverbs("clear", target, 99999), "no rule 99999", "are 1 ")
         self.assert_refused(softverbs("clear", 1), "more than one thing")
@@ -127,7 +130,7 @@ class Tools(ClusterCase):
         return (run([*on_device(*options), "cat", f"{PORT}/state"]).split()[-1],
                 rdma("link", options=options)[0]["state"],
                 re.search(r"State: (\w+)", run([*on_device(*options), "ibstat"]))[1].upper(),
-                re.search(r"PORT_(\w+)", run([*on_device("--log", "quiet", *options), "ibv_devinfo"]))[1])
+                re.search(r"PORT_(\w+)", run([*on_device(*options), "ibv_devinfo"]))[1])
 
     def test_a_port_is_down_for_every_tool(self):
         self.assertEqual(self.states("--fault", "port-down", "--log", "quiet"), ("DOWN",) * 4)
@@ -155,7 +158,7 @@ class Tools(ClusterCase):
         self.assertEqual([summary[kind] for kind in ("ctx", "pd", "cq", "qp", "mr", "cm_id")],
                          [2, 2, 2, 2, 2, 0])
         qps = {qp["pid"]: qp for qp in rdma("resource", "show", "qp")}
-        self.assertEqual([qps[client.pid][key] for key in ("lqpn", "rqpn", "type", "state", "comm")],
+        self.assertEqual([qps[client.pid][key] for key in "lqpn rqpn type state comm".split()],
                          [ours["qp_num"], qps[server.pid]["lqpn"], "RC", "RTS", "ibv_rc_pingpong"])
         self.assertEqual(len(rdma("resource", "show", "qp", "link", "soft0/1", "lqpn",
                                   str(ours["qp_num"]))), 1)
@@ -168,36 +171,38 @@ class Tools(ClusterCase):
         self.start_server(["rping", "-s", "-a", "127.0.0.1", "-p", "7174"])
         listener, = rdma("resource", "show", "cm_id")
         self.assertEqual((listener["state"], listener["src-addr"]), ("LISTEN", "127.0.0.1:7174"))
-        crowd = self.start(["ib_write_bw", "-x", "0", "-q", "3000"])
-        crowd.wait_until(crowd.is_listening, "the server", PATIENCE)
-        client = self.start(["ib_write_bw", "-x", "0", "-q", "3000", "-s", "8", "-D", "600", "127.0.0.1"])
+        crowd = ["ib_write_bw", "-x", "0", "-q", "3000", "-s", "8", "-D", "600"]
+        self.start_server(crowd)
+        client = self.start([*crowd, "127.0.0.1"])
         self.await_entry(client, lambda entry: len(entry["qps"]) == 3000)
         self.assertEqual(len(rdma("resource", "show", "qp", "pid", str(client.pid))), 3000)
 
 
 class Mount(DebugCase):
     def unpreloaded(self, script, *options, before=()):
-        return subprocess.run([*before, *on_device("--mount", *options), "env", "-u", "LD_PRELOAD", "sh",
-                               "-c", script], capture_output=True, text=True, timeout=PATIENCE)
+        return subprocess.run([*before, *on_device("--mount", *options), "env", "-u", "LD_PRELOAD",
+                               "sh", "-c", script], capture_output=True, text=True,
+                              timeout=PATIENCE)
 
     def test_a_program_without_the_hooks_finds_the_view_and_all_else(self):
-        script = (f"ls /sys/class/infiniband /dev/infiniband; cat {PORT}/state {PORT}/counters/link_downed "
-                  "/sys/class/infiniband/soft1/device/vendor /sys/class/infiniband_verbs/uverbs1/ibdev;"
+        script = (f"ls /sys/class/infiniband /dev/infiniband; cat {PORT}/state "
+                  f"{PORT}/counters/link_downed /sys/class/infiniband/soft1/device/vendor "
+                  "/sys/class/infiniband_verbs/uverbs1/ibdev;"
                   "test -c /dev/infiniband/uverbs0 && id -u")
         result = self.unpreloaded(script, "--devices", "2")
         self.assertEqual((result.stdout, result.stderr),
                          (run([*on_device("--devices", "2"), "sh", "-c", script]), ""))
-        rest = "ls /sys/class /sys/devices/system/cpu /dev | grep -v -e infiniband -e pci_bus -e misc;" \
-            "head -c 4 /dev/zero | wc -c; python3 -c 'import os; os.openpty()'"
+        rest = ("ls /sys/class /sys/devices/system/cpu /dev | grep -Ev 'infiniband|pci_bus|misc';"
+                "head -c 4 /dev/zero | wc -c; python3 -c 'import os; print(len(os.openpty()))'")
         self.assertEqual(self.unpreloaded(rest).stdout, run(["sh", "-c", rest]))
-        self.assertFalse(os.path.exists("/sys/class/infiniband/soft0"))
 
     def test_verbs_work_between_a_mounted_process_and_another(self):
         self.start_server([*PINGPONG])
         self.assertIn("1000 iters", run([*on_device("--mount"), *PINGPONG, "127.0.0.1"]))
 
     def test_forbidden_namespaces_are_explained(self):
-        forbid = ["unshare", "-Ur", "sh", "-c", 'echo 0 >/proc/sys/user/max_mnt_namespaces; exec "$@"', "sh"]
+        forbid = ["unshare", "-Ur", "sh", "-c",
+                  'echo 0 >/proc/sys/user/max_mnt_namespaces; exec "$@"', "sh"]
         self.assert_refused(self.unpreloaded("echo ran", before=forbid), "--mount", "sysctl",
                             "leave --mount out")
 

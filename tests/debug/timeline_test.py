@@ -9,7 +9,7 @@ import subprocess
 import unittest
 
 from debug_case import ENDLESS, PATIENCE, PINGPONG, DebugCase, softverbs
-from rig.processes import on_device, run
+from rig.processes import BUILD_DIR, on_device, run
 
 LIMIT = 64 << 20
 
@@ -59,16 +59,18 @@ class Timeline(DebugCase):
             self.assertRegex(names[track], r"soft0 qp 0x\w+")
             self.assertGreaterEqual(span["ts"], free_at[track] - 0.002)
             free_at[track] = span["ts"] + span["dur"]
-        self.assertEqual(collections.Counter(e["args"]["status"] for e in self.events(cat="request")),
-                         {"SUCCESS": 50, "unsignaled": 450})
+        outcomes = collections.Counter(e["args"]["status"] for e in self.events(cat="request"))
+        self.assertEqual(outcomes, {"SUCCESS": 50, "unsignaled": 450})
 
     def test_faults_retries_and_failures_are_marked(self):
         odd = self.scratch / os.fsdecode(b'"\\\xff\n')
         odd.symlink_to(run(["which", PINGPONG[0]]).strip())
         self.start_server(PINGPONG, *self.record)
-        client = self.start([odd, *PINGPONG[1:], "127.0.0.1"], *self.record, "--fault", "drop:\tp=1")
+        client = self.start([odd, *PINGPONG[1:], "127.0.0.1"], *self.record,
+                            "--fault", "drop:\tp=1")
         client.wait_until(lambda: client.status() is not None, "its failure", PATIENCE)
-        self.assertIn('"\\\\xff\\x0a', self.events(name="process_name", pid=client.pid)[0]["args"]["name"])
+        self.assertIn('"\\\\xff\\x0a',
+                      self.events(name="process_name", pid=client.pid)[0]["args"]["name"])
         self.assertEqual({e["name"] for e in self.events(cat="fault")}, {"drop:\\x09p=1"})
         self.assertEqual(self.events(cat="retry")[-1]["name"], "retry 7 of 7")
         self.assertRegex(self.events(cat="state", pid=client.pid)[-1]["name"], "ERR: no ACK")
@@ -94,16 +96,28 @@ class Timeline(DebugCase):
             self.path.write_bytes(whole.removesuffix(b"\n]}\n") + torn)
             holder.wait_until(lambda: self.path.read_bytes() == whole, "the mending", PATIENCE)
 
+    def test_only_a_failed_test_keeps_its_timeline_and_capture(self):
+        kept = self.scratch / "kept"
+        program = BUILD_DIR / "tests/strict/notify-on-other-qp"
+        self.assertEqual(softverbs("test", "--keep", kept, "--", program, "fixed").returncode, 0)
+        self.assertEqual(list(kept.iterdir()), [])
+        result = softverbs("test", "--keep", kept, "--", program, "bug")
+        self.path, capture = sorted(kept.iterdir())
+        self.assertEqual((result.returncode, capture.suffix), (1, ".pcap"))
+        self.assertIn(str(self.path), result.stdout + result.stderr)
+        self.assertTrue(self.events(cat="request"))
+
     def test_a_file_that_cannot_be_written_is_refused(self):
-        self.assert_refused(softverbs("run", "--timeline", self.scratch, "--", "true"), "--timeline")
+        self.assert_refused(softverbs("run", "--timeline", self.scratch, "--", "true"), "--time")
         self.assert_refused(softverbs("run", "--timeline", "/dev/stdout", "--", "true"), "a file")
-        self.assert_refused(softverbs("run", *self.record, "--pcap", self.path, "--", "true"), "same")
+        self.assert_refused(softverbs("run", *self.record, "--pcap", self.path, "--", "true"),
+                            "same")
 
     def test_a_size_limit_ends_the_timeline_and_not_the_program(self):
         self.start_server([*PINGPONG, "-n", "9000"])
         result = subprocess.run(["prlimit", "--fsize=4000000", *on_device(*map(str, self.record)),
-                                 *PINGPONG, "-n", "9000", "127.0.0.1"], capture_output=True, text=True,
-                                timeout=PATIENCE)
+                                 *PINGPONG, "-n", "9000", "127.0.0.1"], capture_output=True,
+                                text=True, timeout=PATIENCE)
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertIn("the timeline ends here: EFBIG", result.stderr)
         self.assertTrue(self.events(name="SEND"))

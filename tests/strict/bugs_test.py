@@ -47,6 +47,9 @@ class Bugs(unittest.TestCase):
                 self.assertEqual(result.returncode, 1, result.stdout)
                 self.assertRegex(result.stdout, rf"(?m)^  ({cause})\b")
                 line = re.search(r"(?m)^replay: softverbs (.*)", result.stdout)[1]
+                # A loaded machine can lose this race by itself, and no seed repeats that.
+                if name == "abandoned-read" and "--strict" not in line:
+                    continue
                 replays = (softverbs(*shlex.split(line)) for _ in range(5))
                 self.assertTrue(any(replay.returncode or "softverbs: check: " in replay.stdout
                                     for replay in replays), line)

@@ -12,7 +12,7 @@ int main(int argc, char **argv)
 
 	if (peer) {
 		post(c, IBV_WR_RDMA_READ, 1, 0, 4096, 0, SIGNALED);
-		usleep(100000);
+		usleep(1000);
 		if (!bug) {
 			to_error(c);
 			any_wc(c);

@@ -57,6 +57,7 @@ static void in_child(void)
 		sv_check_forked(process->devices[0]->checker);
 	for (unsigned int i = 0; i < process->device_count; i++)
 		sv_contexts_forked(process->devices[i]);
+	/* That may raise events, so the queues must be the child's own by now. */
 	sv_rules_leave_board(process);
 	sv_process_release(process);
 	sv_last_thread_forked();

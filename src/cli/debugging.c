@@ -71,7 +71,7 @@ static bool start_timeline(const char *path)
 
 	if (error)
 		return refuse_file("timeline", path, error);
-	sv_timeline_file_close(&file, false);
+	sv_timeline_file_close(&file);
 	sv_keeper_start(&keeper, path);
 	return true;
 }

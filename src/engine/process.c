@@ -219,6 +219,7 @@ static void send_the_rest(struct sv_process *process)
 			sv_engine_progress(engine);
 	}
 	sv_process_publish(process);
+	sv_timeline_file_flush(&process->timeline.file);
 }
 
 /* A process that has lost a device waits to be told that it is back. */
@@ -252,7 +253,8 @@ void sv_process_stop_if_unused(struct sv_process *process)
 	sv_process_lock(process);
 	sv_for_each_engine_in(engine, process, running)
 		sv_engine_close(engine);
-	sv_tapping_stop(process, false);
+	sv_tapping_stop(process);
+	sv_rules_leave_board(process);
 	process->stopping = false;
 }
 
@@ -263,7 +265,7 @@ void sv_process_forked(struct sv_process *process)
 	process->thread_count = 0;
 	sv_for_each_engine(engine, process)
 		sv_engine_forked(engine);
-	sv_tapping_stop(process, true);
+	sv_tapping_stop(process);
 }
 
 void sv_process_exit(struct sv_process *process)
@@ -274,10 +276,10 @@ void sv_process_exit(struct sv_process *process)
 		sv_for_each_engine(engine, process)
 			if (engine->client)
 				engine->client->exiting(engine->client);
-		send_the_rest(process);
 		sv_for_each_engine(engine, process)
 			sv_table_for_each(qp, &engine->shard.qps, struct sv_qp)
 				sv_timeline_end_requests(&process->timeline, qp);
+		send_the_rest(process);
 	}
 	sv_process_release(process);
 }

@@ -123,15 +123,12 @@ void sv_tapping_start(struct sv_process *process)
 	sv_outage_catch_up(process);
 }
 
-void sv_tapping_stop(struct sv_process *process, bool is_forked)
+void sv_tapping_stop(struct sv_process *process)
 {
 	process->attends = false;
 	sv_capture_close(&process->capture);
-	sv_timeline_file_close(&process->timeline.file, !is_forked);
+	sv_timeline_file_close(&process->timeline.file);
 	sv_outage_withdraw(process);
-	/* A child must leave the event queues alone until they are its own. */
-	if (!is_forked)
-		sv_rules_leave_board(process);
 }
 
 void sv_tapping_add_sender(struct sv_engine *engine, uint16_t slot)

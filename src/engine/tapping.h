@@ -9,8 +9,8 @@ bool sv_tapping_init(struct sv_process *process, struct sv_reason *reason);
 void sv_tapping_init_engine(struct sv_engine *engine);
 /* Joins the capture, the timeline and the board, unless that has been done. */
 void sv_tapping_start(struct sv_process *process);
-/* Leaves them, once the engines have closed. A forked child has yet to leave the board. */
-void sv_tapping_stop(struct sv_process *process, bool is_forked);
+/* Leaves the first two, once the engines have closed; see sv_rules_leave_board(). */
+void sv_tapping_stop(struct sv_process *process);
 /* For each slot that an engine leases. */
 void sv_tapping_add_sender(struct sv_engine *engine, uint16_t slot);
 

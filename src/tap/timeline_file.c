@@ -17,6 +17,7 @@
 #define LENGTH(text) (sizeof(text) - 1)
 
 #define PATIENCE (50 * SV_MILLISECOND)
+#define LAST_PATIENCE SV_SECOND
 #define MOST_KEPT ((size_t)1 << 20)
 
 enum {
@@ -101,8 +102,8 @@ static int prepare(int fd, bool afresh)
 
 	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
 		return ESPIPE;
-	if (!take_turn(fd, SV_SECOND))
-		return 0;
+	if (!take_turn(fd, LAST_PATIENCE))
+		return sv_file_lock(fd, USERS_BYTE, F_RDLCK) ? 0 : errno;
 	if (!sv_timeline_file_is_in_use(fd) && (afresh || !read_at(fd, head, sizeof(head), 0) ||
 						memcmp(head, HEAD, sizeof(head)) != 0))
 		syscall(SYS_ftruncate, fd, (off_t)0);
@@ -130,11 +131,11 @@ int sv_timeline_file_open(struct sv_timeline_file *file, const char *path, bool 
 	return error;
 }
 
-static int write_kept(struct sv_timeline_file *file)
+static int write_kept(struct sv_timeline_file *file, uint64_t patience)
 {
 	size_t end;
 
-	file->blocked = !take_turn(file->fd, file->blocked ? 0 : PATIENCE);
+	file->blocked = !take_turn(file->fd, patience);
 	if (file->blocked)
 		return 0;
 
@@ -150,10 +151,14 @@ static int write_kept(struct sv_timeline_file *file)
 	return error;
 }
 
-void sv_timeline_file_close(struct sv_timeline_file *file, bool flush)
+void sv_timeline_file_flush(struct sv_timeline_file *file)
 {
-	if (flush && file->used)
-		write_kept(file);
+	if (file->used)
+		write_kept(file, LAST_PATIENCE);
+}
+
+void sv_timeline_file_close(struct sv_timeline_file *file)
+{
 	free(file->kept);
 	sv_fd_close(&file->fd);
 	*file = (struct sv_timeline_file){ .fd = -1 };
@@ -169,10 +174,10 @@ int sv_timeline_file_append(struct sv_timeline_file *file, const char *lines, si
 	}
 
 	int saved = errno;
-	int error = write_kept(file);
+	int error = write_kept(file, file->blocked ? 0 : PATIENCE);
 
 	if (error)
-		sv_timeline_file_close(file, false);
+		sv_timeline_file_close(file);
 	errno = saved;
 	return error;
 }

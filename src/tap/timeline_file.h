@@ -31,8 +31,10 @@ struct sv_timeline_file {
  * somebody is still recording in it. Returns 0 or an errno: ESPIPE if it is no regular file.
  */
 int sv_timeline_file_open(struct sv_timeline_file *file, const char *path, bool afresh);
-/* Drops what was kept, unless `flush`. */
-void sv_timeline_file_close(struct sv_timeline_file *file, bool flush);
+/* Writes what was kept, if its turn comes within a second. */
+void sv_timeline_file_flush(struct sv_timeline_file *file);
+/* Writes nothing, so a forked child may close its copy. */
+void sv_timeline_file_close(struct sv_timeline_file *file);
 
 /* `lines` each begin with ",\n". Returns 0, or an errno after which the file is closed. */
 int sv_timeline_file_append(struct sv_timeline_file *file, const char *lines, size_t size);

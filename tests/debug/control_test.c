@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/pair.h"
@@ -278,6 +279,29 @@ static void a_rule_for_all_reaches_a_latecomer_and_ends_with_the_last(int rank)
 	assert_int_equal(port_file(0, "state"), IBV_PORT_ACTIVE);
 }
 
+static void a_forked_child_is_a_latecomer(void)
+{
+	struct ibv_context *context = open_device();
+	int status;
+
+	control("inject --all port-down");
+	expect_event(context, IBV_EVENT_PORT_ERR, NULL);
+
+	pid_t child = fork();
+
+	if (!child) {
+		struct ibv_context *own = ibv_open_device(context->device);
+		struct ibv_port_attr port;
+
+		_exit(!own || ibv_query_port(own, 1, &port) || port.state != IBV_PORT_DOWN ||
+		      softverbs_control("clear --all 1") != 0);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	expect_event(context, IBV_EVENT_PORT_ACTIVE, NULL);
+	expect_no_event(context);
+}
+
 static struct sockaddr_in address_of(const char *ip, uint16_t port)
 {
 	return (struct sockaddr_in){ AF_INET, htons(port), { inet_addr(ip) }, { 0 } };
@@ -444,6 +468,7 @@ int main(int argc, char **argv)
 		SOLO(a_port_flaps_on_one_device_only),
 		SCENARIO(a_port_that_is_down_for_two_processes_counts_once, 2),
 		SCENARIO(a_rule_for_all_reaches_a_latecomer_and_ends_with_the_last, 2),
+		SOLO(a_forked_child_is_a_latecomer),
 		SOLO(a_removed_device_is_gone_until_the_rule_is_cleared),
 		SCENARIO(a_removal_outlasts_the_last_context_and_reaches_a_latecomer, 2),
 		SOLO(a_change_of_address_is_announced),

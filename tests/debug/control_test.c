@@ -347,7 +347,11 @@ static void a_removed_device_is_gone_until_the_rule_is_cleared(void)
 	expect_refused(ibv_alloc_pd(side.context), EIO);
 	assert_int_equal(count_devices(), 1);
 	assert_int_equal(port_file(0, "state"), -1);
+
+	struct rdma_event_channel *channel = bound->channel;
+
 	assert_int_equal(rdma_destroy_id(bound), 0);
+	rdma_destroy_event_channel(channel);
 	side_close(&side);
 
 	side_open_looped(&side, NULL);

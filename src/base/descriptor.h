@@ -19,6 +19,12 @@ static inline ssize_t sv_fd_read(int fd, void *buffer, size_t size)
 	return syscall(SYS_read, fd, buffer, size);
 }
 
+/* False unless all of it was there. */
+static inline bool sv_fd_read_at(int fd, void *buffer, size_t size, off_t offset)
+{
+	return syscall(SYS_pread64, fd, buffer, size, offset) == (ssize_t)size;
+}
+
 static inline ssize_t sv_fd_write(int fd, const void *buffer, size_t size)
 {
 	return syscall(SYS_write, fd, buffer, size);

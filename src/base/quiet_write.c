@@ -53,3 +53,8 @@ int sv_quiet_write(int fd, const void *data, size_t size)
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	return error;
 }
+
+int sv_quiet_write_at(int fd, const void *data, size_t size, off_t offset)
+{
+	return lseek(fd, offset, SEEK_SET) < 0 ? errno : sv_quiet_write(fd, data, size);
+}

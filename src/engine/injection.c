@@ -21,7 +21,7 @@ static int strike_call(struct sv_device *device, const struct sv_device *target,
 	struct sv_process *process = sv_process_of(device);
 	struct sv_faults *faults = &process->faults;
 
-	if (!faults->kinds && !process->fails_call)
+	if (!sv_faults_fail_calls(faults) && !process->fails_call)
 		return 0;
 
 	const struct sv_failable *call = sv_failable_find(name);

@@ -51,16 +51,15 @@ static void update_hooks(struct sv_process *process, struct sv_device *device)
 {
 	const struct sv_faults *faults = &process->faults;
 	bool traces = sv_log_wants(&device->log, SV_LOG_TRACE);
-	bool may_fail = sv_faults_have(faults, SV_FAULT_DEVICE_FATAL) ||
-			sv_faults_have(faults, SV_FAULT_DEVICE_REMOVAL);
 	unsigned int hooks = 0;
 
 	if (device->config.pcap[0] || sv_faults_touch_packets(faults) ||
-	    sv_faults_have(faults, SV_FAULT_PORT_DOWN) || may_fail || device->config.timeline[0])
+	    sv_faults_have(faults, SV_FAULT_PORT_DOWN) || sv_faults_fail_devices(faults) ||
+	    device->config.timeline[0])
 		hooks |= SV_HOOK_PACKETS;
 	if (traces || faults->kinds >> SV_FAULT_CALL || device->config.timeline[0])
 		hooks |= SV_HOOK_CALLS;
-	if (sv_faults_have(faults, SV_FAULT_CALL) || may_fail)
+	if (sv_faults_fail_calls(faults))
 		hooks |= SV_HOOK_FAILURES;
 	if (device->config.check || device->config.quirks)
 		hooks |= SV_HOOK_OBSERVER | SV_HOOK_PACKETS | SV_HOOK_CALLS;

@@ -37,22 +37,11 @@ static off_t place_of(uint64_t edition)
 	return (off_t)(sizeof(edition) + edition % 2 * sizeof(struct sv_sheet));
 }
 
-static bool read_at(int file, void *buffer, size_t size, off_t offset)
-{
-	return syscall(SYS_pread64, file, buffer, size, offset) == (ssize_t)size;
-}
-
-/* Only the holder of the pen uses the file's position. */
-static int write_at(int file, const void *bytes, size_t size, off_t offset)
-{
-	return lseek(file, offset, SEEK_SET) < 0 ? errno : sv_quiet_write(file, bytes, size);
-}
-
 static int publish(int file, const struct sv_sheet *sheet)
 {
-	int error = write_at(file, sheet, sizeof(*sheet), place_of(sheet->edition));
+	int error = sv_quiet_write_at(file, sheet, sizeof(*sheet), place_of(sheet->edition));
 
-	return error ? error : write_at(file, &sheet->edition, sizeof(sheet->edition), 0);
+	return error ? error : sv_quiet_write_at(file, &sheet->edition, sizeof(sheet->edition), 0);
 }
 
 int sv_board_create(struct sv_board *board)
@@ -127,9 +116,9 @@ bool sv_board_read(const struct sv_board *board, struct sv_sheet *sheet)
 	uint64_t after;
 
 	for (int i = 0; i < MOST_READINGS; i++) {
-		if (!read_at(board->file, &before, sizeof(before), 0) ||
-		    !read_at(board->file, sheet, sizeof(*sheet), place_of(before)) ||
-		    !read_at(board->file, &after, sizeof(after), 0))
+		if (!sv_fd_read_at(board->file, &before, sizeof(before), 0) ||
+		    !sv_fd_read_at(board->file, sheet, sizeof(*sheet), place_of(before)) ||
+		    !sv_fd_read_at(board->file, &after, sizeof(after), 0))
 			return false;
 		if (before != after)
 			continue;

@@ -54,22 +54,14 @@ struct record_header {
 static_assert(sizeof(struct file_header) == 24, "pcap's file header");
 static_assert(sizeof(struct record_header) == 16, "pcap's record header");
 
-static bool set_lock(int fd, uint64_t start, off_t length, short type)
-{
-	struct flock range = { .l_type = type, .l_start = (off_t)start, .l_len = length };
-
-	/* A file system without locks gets a capture all the same. */
-	return fcntl(fd, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
-}
-
 static bool try_turn(int fd)
 {
-	return set_lock(fd, LOCK_TURN, getpid(), F_WRLCK);
+	return sv_file_lock_range(fd, (off_t)LOCK_TURN, getpid(), F_WRLCK);
 }
 
 static void end_turn(int fd)
 {
-	set_lock(fd, LOCK_TURN, 0, F_UNLCK);
+	sv_file_lock_range(fd, (off_t)LOCK_TURN, 0, F_UNLCK);
 }
 
 static bool holder_is_stopped(int fd)
@@ -121,7 +113,7 @@ static uint64_t lock_of_sender(const union ibv_gid *gid, uint16_t slot)
 
 void sv_capture_declare_sender(struct sv_capture *capture, const union ibv_gid *gid, uint16_t slot)
 {
-	set_lock(capture->fd, lock_of_sender(gid, slot), 1, F_RDLCK);
+	sv_file_lock(capture->fd, (off_t)lock_of_sender(gid, slot), F_RDLCK);
 }
 
 bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid, uint16_t slot)
@@ -137,16 +129,9 @@ bool sv_capture_has_sender(struct sv_capture *capture, const union ibv_gid *gid,
 }
 
 /* Returns 0 or an errno. */
-static int write_at(int fd, uint64_t offset, const void *data, size_t size)
-{
-	if (lseek(fd, (off_t)offset, SEEK_SET) < 0)
-		return errno;
-	return sv_quiet_write(fd, data, size);
-}
-
 static int write_end(int fd, uint64_t end)
 {
-	return write_at(fd, offsetof(struct file_header, end), &end, sizeof(end));
+	return sv_quiet_write_at(fd, &end, sizeof(end), offsetof(struct file_header, end));
 }
 
 /* During a turn. Returns the header's `end`, or 0 if the file holds no capture of ours. */
@@ -188,7 +173,7 @@ static int start_file(const struct sv_capture *capture)
 
 	if (capture->regular && ftruncate(capture->fd, 0) != 0)
 		return errno;
-	return write_at(capture->fd, 0, &header, sizeof(header));
+	return sv_quiet_write_at(capture->fd, &header, sizeof(header), 0);
 }
 
 static void stop(struct sv_capture *capture, int error)
@@ -227,7 +212,7 @@ int sv_capture_open(struct sv_capture *capture, const char *path, const struct s
 		sv_capture_close(capture);
 		return error;
 	}
-	set_lock(capture->fd, LOCK_IN_USE, 1, F_RDLCK);
+	sv_file_lock(capture->fd, (off_t)LOCK_IN_USE, F_RDLCK);
 	if (!take_turn(capture->fd))
 		return 0;
 	if (!capture->regular || (afresh && !sv_capture_is_in_use(capture->fd)) ||
@@ -256,7 +241,7 @@ static int append(const struct sv_capture *capture, size_t size)
 		error = start_file(capture);
 	}
 	if (!error)
-		error = write_at(capture->fd, end, capture->records, size);
+		error = sv_quiet_write_at(capture->fd, capture->records, size, (off_t)end);
 	if (!error)
 		return write_end(capture->fd, end + size);
 	mend(capture->fd);

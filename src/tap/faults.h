@@ -103,6 +103,17 @@ static inline bool sv_faults_have(const struct sv_faults *faults, enum sv_fault_
 	return faults->kinds >> kind & 1;
 }
 
+static inline bool sv_faults_fail_devices(const struct sv_faults *faults)
+{
+	return sv_faults_have(faults, SV_FAULT_DEVICE_FATAL) ||
+	       sv_faults_have(faults, SV_FAULT_DEVICE_REMOVAL);
+}
+
+static inline bool sv_faults_fail_calls(const struct sv_faults *faults)
+{
+	return sv_faults_have(faults, SV_FAULT_CALL) || sv_faults_fail_devices(faults);
+}
+
 static inline bool sv_faults_touch_packets(const struct sv_faults *faults)
 {
 	return faults->kinds & ((2U << SV_FAULT_LINK) - 1);

@@ -25,20 +25,10 @@ enum {
 	USERS_BYTE
 };
 
-static bool read_at(int fd, void *buffer, size_t size, size_t offset)
-{
-	return syscall(SYS_pread64, fd, buffer, size, (off_t)offset) == (ssize_t)size;
-}
-
-static int write_at(int fd, const void *bytes, size_t size, size_t offset)
-{
-	return lseek(fd, (off_t)offset, SEEK_SET) < 0 ? errno : sv_quiet_write(fd, bytes, size);
-}
-
 static int end_at(int fd, size_t offset)
 {
 	syscall(SYS_ftruncate, fd, (off_t)offset);
-	return write_at(fd, TAIL, LENGTH(TAIL), offset);
+	return sv_quiet_write_at(fd, TAIL, LENGTH(TAIL), (off_t)offset);
 }
 
 /* Gives where the closing brackets are, once they are there. Needs the lock. */
@@ -49,14 +39,15 @@ static int find_end(int fd, size_t *end)
 
 	*end = LENGTH(HEAD);
 	if (size < (off_t)(LENGTH(HEAD) + LENGTH(TAIL)))
-		return write_at(fd, HEAD TAIL, LENGTH(HEAD TAIL), 0);
+		return sv_quiet_write_at(fd, HEAD TAIL, LENGTH(HEAD TAIL), 0);
 	*end = (size_t)size - LENGTH(TAIL);
-	if (read_at(fd, last, LENGTH(TAIL), *end) && memcmp(last, TAIL, LENGTH(TAIL)) == 0)
+	if (sv_fd_read_at(fd, last, LENGTH(TAIL), (off_t)*end) &&
+	    memcmp(last, TAIL, LENGTH(TAIL)) == 0)
 		return 0;
 
 	size_t count = SV_MIN(sizeof(last), (size_t)size);
 
-	if (!read_at(fd, last, count, (size_t)size - count))
+	if (!sv_fd_read_at(fd, last, count, size - (off_t)count))
 		return EIO;
 	for (*end = (size_t)size; count; count--, --*end)
 		if (last[count - 1] == '}' && count < sizeof(last) && *end < (size_t)size &&
@@ -104,8 +95,9 @@ static int prepare(int fd, bool afresh)
 		return ESPIPE;
 	if (!take_turn(fd, LAST_PATIENCE))
 		return sv_file_lock(fd, USERS_BYTE, F_RDLCK) ? 0 : errno;
-	if (!sv_timeline_file_is_in_use(fd) && (afresh || !read_at(fd, head, sizeof(head), 0) ||
-						memcmp(head, HEAD, sizeof(head)) != 0))
+	if (!sv_timeline_file_is_in_use(fd) &&
+	    (afresh || !sv_fd_read_at(fd, head, sizeof(head), 0) ||
+	     memcmp(head, HEAD, sizeof(head)) != 0))
 		syscall(SYS_ftruncate, fd, (off_t)0);
 
 	int error = find_end(fd, &end);
@@ -144,7 +136,8 @@ static int write_kept(struct sv_timeline_file *file, uint64_t patience)
 	file->size = end + file->used + LENGTH(TAIL);
 	memcpy(file->kept + file->used, TAIL, LENGTH(TAIL));
 	if (!error && file->size <= SV_TIMELINE_LIMIT &&
-	    (error = write_at(file->fd, file->kept, file->used + LENGTH(TAIL), end)))
+	    (error = sv_quiet_write_at(file->fd, file->kept, file->used + LENGTH(TAIL),
+				       (off_t)end)))
 		end_at(file->fd, end);
 	file->used = 0;
 	sv_file_lock(file->fd, WRITER_BYTE, F_UNLCK);

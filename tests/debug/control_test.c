@@ -59,14 +59,6 @@ static int count_devices(void)
 	return count;
 }
 
-static void open_hasty(struct side *side)
-{
-	struct ibv_qp_attr attr = pair_prepare(side, NULL);
-
-	attr.timeout = HASTY_TIMEOUT;
-	pair_connect(side, &attr);
-}
-
 static void a_cleared_rule_strikes_no_more(int rank)
 {
 	struct side side;
@@ -144,7 +136,7 @@ static void an_inward_rule_loses_what_arrives(int rank)
 {
 	struct side side;
 
-	open_hasty(&side);
+	pair_open_hastily(&side, NULL);
 	if (rank == RESPONDER)
 		control("inject %d drop:dir=in", getpid());
 	barrier();

@@ -19,6 +19,14 @@ void pair_connect(struct side *side, const struct ibv_qp_attr *attr)
 	side_connect_with(side, peer_other(), attr);
 }
 
+void pair_open_hastily(struct side *side, const struct side_options *options)
+{
+	struct ibv_qp_attr attr = pair_prepare(side, options);
+
+	attr.timeout = HASTY_TIMEOUT;
+	pair_connect(side, &attr);
+}
+
 void pair_reconnect(struct side *side)
 {
 	qp_move(side->qp, IBV_QPS_RESET);

@@ -23,6 +23,8 @@ void pair_open(struct side *side);
 /* Opens a side and meets the other. Returns attributes to adjust and give to pair_connect(). */
 struct ibv_qp_attr pair_prepare(struct side *side, const struct side_options *options);
 void pair_connect(struct side *side, const struct ibv_qp_attr *attr);
+/* Those two, with HASTY_TIMEOUT. */
+void pair_open_hastily(struct side *side, const struct side_options *options);
 /* Takes the QPs through RESET and connects them again, as after an error. */
 void pair_reconnect(struct side *side);
 

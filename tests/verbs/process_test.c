@@ -10,19 +10,11 @@
 
 #define MIB ((uint32_t)1 << 20)
 
-static void connect_hastily(struct side *side, const struct side_options *options)
-{
-	struct ibv_qp_attr attr = pair_prepare(side, options);
-
-	attr.timeout = HASTY_TIMEOUT;
-	pair_connect(side, &attr);
-}
-
 static void a_killed_peer_gives_retry_exceeded_and_flushes(int rank)
 {
 	struct side side;
 
-	connect_hastily(&side, NULL);
+	pair_open_hastily(&side, NULL);
 	if (rank == RESPONDER)
 		peer_await_kill();
 	post_recv(&side, 3, 0, 8);
@@ -222,7 +214,7 @@ static void a_child_does_not_hide_the_death_of_its_parent(int rank)
 	struct side side;
 	pid_t child;
 
-	connect_hastily(&side, &(struct side_options){ .type = IBV_QPT_RC });
+	pair_open_hastily(&side, &(struct side_options){ .type = IBV_QPT_RC });
 	if (over_shared_memory())
 		expect_send_works(&side, 100);
 	if (rank == RESPONDER) {
